@@ -6,7 +6,8 @@ from collections import Counter
 
 from msgspec import Struct
 
-from cuda_lsp.analysis.occupancy import MAX_SMEM_WITHOUT_OPT_IN, Occupancy, Usage, launch_failure, occupancy
+from cuda_lsp.analysis.architectures import MAX_SMEM_WITHOUT_OPT_IN
+from cuda_lsp.analysis.occupancy import Occupancy, Usage, launch_failure, occupancy
 from cuda_lsp.model.build import Build, Function, Launch
 from cuda_lsp.parse.names import Name, parse_name
 

@@ -63,8 +63,8 @@ def profile(section: Section, chain_of: Callable[[Frames], Chain], ptx: PtxBlock
             tags = [kind] if kind else []
             if index in section.spills:
                 tags = [Tag.SPILL_STORE if name.startswith("ST") else Tag.SPILL_LOAD]
-                tags += [Tag.SPILL_IN_LOOP] * (index in in_loop) + [Tag.SPILL_TO_SHARED] * (
-                    kind == Tag.SHARED
+                tags += ([Tag.SPILL_IN_LOOP] if index in in_loop else []) + (
+                    [Tag.SPILL_TO_SHARED] if kind == Tag.SHARED else []
                 )
                 marked[routine] += 0 if kind == Tag.SHARED else _bits(name) // 8
             elif kind in (Tag.LOCAL_STORE, Tag.LOCAL_LOAD):

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from cuda_lsp.build.cache import Cache
-from cuda_lsp.build.held import Holds
+from cuda_lsp.build.holds import Holds
 from cuda_lsp.build.inputs import Fingerprint, Reads
 from cuda_lsp.build.job import Job, Request, StepFailed
 from cuda_lsp.build.moved import moved_build

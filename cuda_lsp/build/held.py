@@ -17,6 +17,7 @@ from cuda_lsp.build.plan import PREPROCESSED, PTX, Plan, with_source
 from cuda_lsp.build.processes import Child, Output
 from cuda_lsp.build.rewrite import mark_library_kernels
 from cuda_lsp.parse import source
+from cuda_lsp.parse.preamble import has_guard, preamble
 from cuda_lsp.parse.preprocessed import included_files, quoted
 
 _GATE, _BODY = ".cuda-lsp-gate", ".cuda-lsp-body"
@@ -75,7 +76,7 @@ class Hold:
         self.preview: HeldFrontEnd | None = None
         self.prefix = b""
         self._text = source.without_line_directives(job.text_of(focus.path))
-        self._preamble = source.preamble(self._text, focus.edited_line)
+        self._preamble = preamble(self._text, focus.edited_line)
         self._preprocessor: Child | None = None
         self._gate: int | None = None
         self._reads = inputs.Reads((), ())
@@ -90,7 +91,7 @@ class Hold:
             job.key == self.job.key
             and text.startswith(self._preamble.text)
             and not _TELLS_FILES_APART.search(rest)
-            and (not self._preamble.guarded or source.has_guard(source.directives(source.mask(text))))
+            and (not self._preamble.guarded or has_guard(source.directives(source.mask(text))))
             and self._other_overlays(job) == self._other_overlays(self.job)
         )
 
@@ -108,7 +109,7 @@ class Hold:
         shadow, head = self.job.shadow, self._preamble.text
         rest = source.without_line_directives(job.text_of(self.path))[len(head) :]
         line = f"#line {head.count(chr(10)) + 1} {quoted(shadow.path(self.path))}\n"
-        shadow.write(self._beside(_BODY), "#if 1\n" * self._preamble.guarded + line + rest)
+        shadow.write(self._beside(_BODY), ("#if 1\n" if self._preamble.guarded else "") + line + rest)
         self._open_gate()
         output = await self._preprocessor.finish(job.runner.settings)
         if output.status or output.log.strip():
@@ -135,7 +136,7 @@ class Hold:
         job, started = self.job, time.time_ns()
         with contextlib.suppress(OSError):  # then it is not current, and the usual way reports the cause
             wait = f'{_FLUSH}{_PADDING}\n#include "{_GATE}"\n#include "{_BODY}"\n'
-            head = self._preamble.text + wait + "#endif\n" * self._preamble.guarded
+            head = self._preamble.text + wait + ("#endif\n" if self._preamble.guarded else "")
             self._folder, main = job.stage(job.overlays | {self.path: head}, folders)
             gate = job.shadow.path(self._beside(_GATE))
             system.make_gate(gate)
@@ -172,64 +173,3 @@ class Hold:
 
     def _beside(self, name: str) -> str:
         return os.path.join(os.path.dirname(self.path), name)
-
-
-class Holds:
-    """The held compilers of all units, within their limits on number, memory and idle time."""
-
-    _SETTLE_SECONDS = (2, 6, 20)  # memory is measured while the front ends read, and then no more
-
-    def __init__(self) -> None:
-        self._held: dict[str, tuple[Hold, asyncio.Task[None]]] = {}  # by unit, oldest first
-
-    def prime(self, job: Job, folders: set[str], with_preview: bool) -> None:
-        focus, plan, settings = job.request.focus, job.tools.plan, job.runner.settings
-        held = self._held.get(job.unit)
-        if focus is None or plan is None or (held and held[0].path == focus.path and held[0].fits(job)):
-            return
-        self.release(job.unit)
-        if settings.held_files:
-            for unit in list(self._held)[: max(0, len(self._held) + 1 - settings.held_files)]:
-                self.release(unit)
-            hold = Hold(job, plan, focus, folders, with_preview)
-            self._held[job.unit] = hold, asyncio.create_task(self._expire(job))
-
-    def has(self, unit: str) -> bool:
-        return unit in self._held
-
-    async def take(self, job: Job) -> Hold | None:
-        focus, held = job.request.focus, self._held.get(job.unit)
-        if focus is None or held is None or not held[0].fits(job):
-            return None
-        hold, expiry = held
-        await asyncio.wait([hold.primed])
-        if self._held.get(job.unit) is not held:
-            return None
-        if not hold.is_current(job):
-            self.release(job.unit)
-            return None
-        del self._held[job.unit]
-        expiry.cancel()
-        return hold
-
-    def release(self, unit: str) -> None:
-        if held := self._held.pop(unit, None):
-            held[0].close()
-            held[1].cancel()
-
-    def close(self) -> None:
-        for unit in list(self._held):
-            self.release(unit)
-
-    async def _expire(self, job: Job) -> None:
-        settings = job.runner.settings
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(settings.held_idle_seconds):
-                for pause in self._SETTLE_SECONDS:
-                    await asyncio.sleep(pause)
-                    while (
-                        sum(hold.memory() for hold, _ in self._held.values()) > settings.held_memory_mb << 20
-                    ):
-                        self.release(next(iter(self._held)))
-                await asyncio.Event().wait()
-        self.release(job.unit)

@@ -124,8 +124,10 @@ class Job:
         wanted = [os.path.dirname(self.unit), *self.search_path, *folders]
         self.shadow = Shadow(os.path.join(folder, "fs"), texts, filter(os.path.isdir, wanted))
         # nvcc puts these flags before its own -include, where the project's come after it.
-        words = ["-include", "cuda_runtime.h"] * any(
-            o == "-include" for o, _ in self.request.command.preprocessor
+        words = (
+            ["-include", "cuda_runtime.h"]
+            if any(o == "-include" for o, _ in self.request.command.preprocessor)
+            else []
         )
         for option, value in self.request.command.preprocessor:
             is_path = option in PATH_OPTIONS and os.path.isabs(value)

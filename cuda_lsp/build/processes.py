@@ -2,13 +2,12 @@
 
 import asyncio
 import contextlib
-import heapq
 import itertools
 import os
 import subprocess
 import threading
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import IO
 
 import psutil
@@ -16,6 +15,7 @@ from msgspec import Struct
 
 from cuda_lsp.build import system
 from cuda_lsp.build.scratch import Scratch
+from cuda_lsp.build.slots import Slots
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.settings import Settings
 
@@ -36,34 +36,6 @@ class LimitExceeded(UserError):
 class Output(Struct, frozen=True):
     status: int
     log: str
-
-
-class Slots:
-    def __init__(self, count: int) -> None:
-        self.count = count
-        self._taken = 0
-        self._waiting: list[tuple[tuple[int, int], int, asyncio.Future[None]]] = []
-
-    @contextlib.asynccontextmanager
-    async def take(self, rank: tuple[int, int]) -> AsyncIterator[None]:
-        """The lowest rank goes first."""
-        turn = asyncio.get_running_loop().create_future()
-        heapq.heappush(self._waiting, (rank, next(_serial), turn))
-        self._admit()
-        try:
-            await turn
-            yield
-        finally:
-            if not turn.cancelled():
-                self._taken -= 1
-                self._admit()
-
-    def _admit(self) -> None:
-        while self._waiting and self._taken < self.count:
-            turn = heapq.heappop(self._waiting)[2]
-            if not turn.cancelled():
-                self._taken += 1
-                turn.set_result(None)
 
 
 class Child:

@@ -26,7 +26,7 @@ def mark_library_kernels(text: bytes) -> bytes:
             here = b'\n# %d "%s"' % (line, name)
             # A system header's remarks are not printed, so this one line is not marked as such.
             remark = b'%s\n#pragma message "%s"%s\n;' % (here, _SITE.encode(), here)
-            parts += [text[done:body], remark, here, b" 3" * (b"3" in flags), b"\n"]
+            parts += [text[done:body], remark, here, b" 3" if b"3" in flags else b"", b"\n"]
             done = body
     return b"".join([*parts, text[done:]])
 

@@ -10,6 +10,7 @@ from cuda_lsp.build.inputs import Fingerprint, Reads
 from cuda_lsp.build.job import Job
 from cuda_lsp.model.build import Launch, Place, Sources
 from cuda_lsp.parse import source
+from cuda_lsp.parse.arch_macros import arch_dependent_names
 from cuda_lsp.parse.launches import find_launches
 from cuda_lsp.parse.preprocessed import OwnCode, is_library
 
@@ -39,9 +40,7 @@ def survey(job: Job, text: bytes, reads: Reads) -> Survey:
 
     @cache
     def doubtful_names() -> set[str]:
-        return source.arch_dependent_names(
-            [job.text_of(path) for path in fingerprint.own if not is_library(path)]
-        )
+        return arch_dependent_names([job.text_of(path) for path in fingerprint.own if not is_library(path)])
 
     launches = find_launches(
         code, lambda place: not doubtful_names().isdisjoint(source.tokens(line_text(place)))

@@ -1,6 +1,5 @@
 """What the commands that compile share: their options, and compiling many files at once."""
 
-import argparse
 import asyncio
 import contextlib
 import os
@@ -8,7 +7,6 @@ import sys
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
-import msgspec
 from msgspec import Struct
 
 from cuda_lsp.build import inputs
@@ -20,7 +18,6 @@ from cuda_lsp.model.build import Build
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.parse.preprocessed import is_library
 from cuda_lsp.session.planner import Planner, serves
-from cuda_lsp.settings import Settings
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -33,28 +30,6 @@ class Analysed(Struct, frozen=True):
     path: str
     builds: list[tuple[Request, Build]]
     errors: list[str]
-
-
-def add_compile_options(parser: argparse.ArgumentParser, *, json: bool = True) -> None:
-    parser.epilog = "Flags after -- go to nvcc, after the project's own."
-    parser.add_argument(
-        "--arch", action="append", default=[], metavar="A", help="architecture; may be repeated"
-    )
-    parser.add_argument("--nvcc", metavar="PATH", help="the compiler to use")
-    parser.add_argument(
-        "--set", action="append", default=[], metavar="NAME=VALUE", help="any other setting, such as jobs=4"
-    )
-    if json:
-        parser.add_argument("--json", action="store_true", help="print JSON")
-
-
-def with_planner(args: argparse.Namespace, work: Callable[[Planner], Awaitable[T]]) -> T:
-    async def run() -> T:
-        planner = Planner([], _settings(args))
-        with contextlib.closing(planner.compiler):
-            return await work(planner)
-
-    return asyncio.run(run())
 
 
 def files_of(planner: Planner, paths: Sequence[str]) -> list[str]:
@@ -170,24 +145,6 @@ def _errors(build: Build) -> list[str]:
         f"{place}: error: {advised(error)[:700]} ({build.arch})"
         for place, error in zip(places, errors, strict=True)
     ]
-
-
-def _settings(args: argparse.Namespace) -> Settings:
-    given: dict[str, object] = {}
-    for name, _, value in (each.partition("=") for each in args.set):
-        if name not in Settings.__struct_encode_fields__:
-            raise UserError(f"--set: there is no setting {name}.")
-        try:
-            given[name] = msgspec.json.decode(value)
-        except msgspec.DecodeError:
-            given[name] = value
-    archs = [arch for listed in args.arch for arch in listed.split(",")]
-    try:
-        return Settings().updated(
-            given | {"nvcc": args.nvcc, "archs": archs or None, "flags": args.flags or None}
-        )
-    except msgspec.ValidationError as error:
-        raise UserError(f"--set: {error}") from error
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@ from msgspec import Struct
 from cuda_lsp import __version__
 from cuda_lsp.build import inputs
 from cuda_lsp.cli import batch
+from cuda_lsp.cli.options import add_compile_options, with_planner
 from cuda_lsp.cli.output import print_json, printable
 from cuda_lsp.features.expectations import breaches
 from cuda_lsp.features.shown import count
@@ -41,11 +42,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--shard", type=_shard, default=(1, 1), metavar="I/N", help="check part I of N, from 1"
     )
-    batch.add_compile_options(parser)
+    add_compile_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    outcome = batch.with_planner(args, lambda planner: _check(planner, args))
+    outcome = with_planner(args, lambda planner: _check(planner, args))
     if args.format == "sarif":
         print_json(_sarif(outcome))
     elif args.json or args.format == "json":

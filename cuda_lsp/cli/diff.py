@@ -9,9 +9,10 @@ from msgspec import Struct
 from cuda_lsp.analysis.instances import Instance, instances_of, match
 from cuda_lsp.build import inputs
 from cuda_lsp.cli import batch
+from cuda_lsp.cli.options import add_compile_options, with_planner
 from cuda_lsp.cli.output import print_json, print_table, printable
 from cuda_lsp.features import markdown as md
-from cuda_lsp.features.kernel_hover import FIGURE_HEADERS, figure_cells
+from cuda_lsp.features.figure_cells import FIGURE_HEADERS, figure_cells
 from cuda_lsp.features.report import figures_json
 from cuda_lsp.features.shown import count
 from cuda_lsp.parse.names import short_name
@@ -39,11 +40,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="*", default=["."], metavar="PATH", help="files, headers or folders")
     parser.add_argument("--base", default="HEAD", metavar="REV", help="the revision to compare with (HEAD)")
     parser.add_argument("--markdown", action="store_true", help="print Markdown, for a pull request")
-    batch.add_compile_options(parser)
+    add_compile_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    outcome = batch.with_planner(args, lambda planner: _diff(planner, args))
+    outcome = with_planner(args, lambda planner: _diff(planner, args))
     rows = [change.cells for change in outcome.changes]
     summary = f"{count(len(rows), 'kernel')} changed since {args.base}"
     summary += f"; machine code identical for {outcome.identical}."
@@ -57,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
         )
     elif args.markdown:
         cells = [[md.code(row[0]), md.code(row[1]), *row[2:]] for row in rows]
-        print("\n\n".join([md.table(_HEADERS, cells)] * bool(rows) + [md.plain(summary)]))
+        print("\n\n".join(([md.table(_HEADERS, cells)] if rows else []) + [md.plain(summary)]))
     else:
         if rows:
             print_table(_HEADERS, rows)

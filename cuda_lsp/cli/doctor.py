@@ -3,18 +3,18 @@
 import argparse
 import os
 
-from cuda_lsp.cli import batch
+from cuda_lsp.cli.options import add_compile_options, with_planner
 from cuda_lsp.cli.output import printable
 from cuda_lsp.session.doctor import diagnose
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", nargs="?", metavar="FILE")
-    batch.add_compile_options(parser, json=False)
+    add_compile_options(parser, json=False)
 
 
 def run(args: argparse.Namespace) -> int:
     path = args.file and os.path.realpath(args.file)
-    text, is_well = batch.with_planner(args, lambda planner: diagnose(planner, path, {}))
+    text, is_well = with_planner(args, lambda planner: diagnose(planner, path, {}))
     print(printable(text))
     return 0 if is_well else 2

@@ -12,7 +12,8 @@ from cuda_lsp.features.advisories import advisory_for
 from cuda_lsp.features.meanings import explain_module, explain_resources
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.model.figures import FunctionFigures, PtxasLog, PtxasMessage, Resources
-from cuda_lsp.parse.names import distinguish, parse_name, short_name
+from cuda_lsp.parse.distinguish import distinguish
+from cuda_lsp.parse.names import parse_name, short_name
 from cuda_lsp.parse.ptxas import parse_log
 
 _DUMMY_ENTRY = "__cuda_dummy_entry__"

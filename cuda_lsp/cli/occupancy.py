@@ -2,15 +2,9 @@
 
 import argparse
 
-from cuda_lsp.analysis.occupancy import (
-    KNOWN_ARCHS,
-    MAX_SMEM_WITHOUT_OPT_IN,
-    Usage,
-    allocated_registers,
-    launch_failure,
-    next_step,
-    occupancy,
-)
+from cuda_lsp.analysis.architectures import KNOWN_ARCHS, MAX_SMEM_WITHOUT_OPT_IN
+from cuda_lsp.analysis.next_step import next_step
+from cuda_lsp.analysis.occupancy import Usage, allocated_registers, launch_failure, occupancy
 from cuda_lsp.cli.output import print_json
 from cuda_lsp.model.errors import UserError
 

@@ -12,9 +12,11 @@ from cuda_lsp.analysis.instances import Instance, instances_of
 from cuda_lsp.build import inputs
 from cuda_lsp.build.job import Request
 from cuda_lsp.cli import batch
+from cuda_lsp.cli.options import add_compile_options, with_planner
 from cuda_lsp.cli.output import print_json, print_table, printable
 from cuda_lsp.features import report
-from cuda_lsp.features.kernel_hover import FIGURE_HEADERS, caveats, figure_cells
+from cuda_lsp.features.figure_cells import FIGURE_HEADERS, figure_cells
+from cuda_lsp.features.provenance import caveats
 from cuda_lsp.features.screen import Rendered, Screen
 from cuda_lsp.features.view import FileView
 from cuda_lsp.model.build import Build
@@ -36,11 +38,11 @@ class _Section(Struct, frozen=True):
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", metavar="PATH", help="a CUDA file, a header or a folder")
     parser.add_argument("--all-lines", action="store_true", help="annotate every line, not only notable ones")
-    batch.add_compile_options(parser)
+    add_compile_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    args.set += ["lineHints=all"] * args.all_lines
+    args.set += ["lineHints=all"] if args.all_lines else []
     errors: list[str] = []
 
     async def work(planner: Planner) -> list[_Section]:
@@ -51,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
         )
         return [section for sections in found for section in sections]
 
-    sections = batch.with_planner(args, work)
+    sections = with_planner(args, work)
     if args.json:
         print_json(_as_json(sections) | {"errors": list(dict.fromkeys(errors))})
     else:
@@ -84,7 +86,7 @@ async def _sections(planner: Planner, path: str, has_idle_core: bool, errors: li
         wanted = not build.failed and next(batch.views(planner, path, [build])).wanted_alone()
         views = batch.views(planner, path, [build], await alone(request) if wanted else None)
         screens = [(view, Screen(view.text, [(Rendered(view, settings), True)], settings)) for view in views]
-        sections += [_Section(path, build, screens)] * bool(build.functions or not build.failed)
+        sections += [_Section(path, build, screens)] if build.functions or not build.failed else []
     for task in tasks.values():
         task.cancel()
     return sections

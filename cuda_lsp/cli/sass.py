@@ -6,6 +6,7 @@ import os
 
 from cuda_lsp.build import inputs
 from cuda_lsp.cli import batch
+from cuda_lsp.cli.options import add_compile_options, with_planner
 from cuda_lsp.cli.output import printable
 from cuda_lsp.features.listings import listing
 from cuda_lsp.model.build import Function
@@ -19,12 +20,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE")
     parser.add_argument("--kernel", metavar="NAME", help="a name, an instance, a mangled name or a glob")
     parser.add_argument("--ptx", action="store_true", help="list PTX instead")
-    batch.add_compile_options(parser, json=False)
+    add_compile_options(parser, json=False)
 
 
 def run(args: argparse.Namespace) -> int:
     path = os.path.realpath(args.file)
-    analysed = batch.with_planner(args, lambda planner: batch.analyse(planner, path))
+    analysed = with_planner(args, lambda planner: batch.analyse(planner, path))
     if batch.report_errors(
         [*analysed.errors, *(note for _, build in analysed.builds for note in build.limitations)]
     ):

@@ -16,7 +16,7 @@ def finding_actions(view: FileView, finding: Finding) -> list[Action]:
     if finding.code == "fp64":
         ends = [match.end() for match in DOUBLE_LITERAL.finditer(view.outline.masked_lines[finding.line - 1])]
         edits = tuple(Edit((finding.line, end), (finding.line, end), "f") for end in ends)
-        actions += [Action("Add the f suffix", edits, fixes=finding)] * bool(edits)
+        actions += [Action("Add the f suffix", edits, fixes=finding)] if edits else []
     if finding.code != "expectation" and not (finding.code == "compile" and finding.severity == "error"):
         comment = f"allow {finding.code}"
         definition = view.outline.definition_at(finding.line)
@@ -67,14 +67,21 @@ def command_actions(view: FileView, group: Group, archs: Sequence[str]) -> list[
             )
             for each in others[:_MAX_INSTANCES]
         ),
-        *[("Show another instance…", Invocation("selectInstance", target))] * (len(others) > _MAX_INSTANCES),
+        *(
+            [("Show another instance…", Invocation("selectInstance", target))]
+            if len(others) > _MAX_INSTANCES
+            else []
+        ),
         *(
             (f"Show architecture {arch}", Invocation("selectArch", {"arch": arch}))
             for arch in archs
             if arch != view.build.arch
         ),
-        *[("Compile through another unit…", Invocation("selectUnit"))]
-        * (view.build.command.unit != view.path),
+        *(
+            [("Compile through another unit…", Invocation("selectUnit"))]
+            if view.build.command.unit != view.path
+            else []
+        ),
         ("Set the baseline to now", Invocation("setBaseline", {"to": "now"})),
         ("Set the baseline to git HEAD", Invocation("setBaseline", {"to": "HEAD"})),
     ]

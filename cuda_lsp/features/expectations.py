@@ -84,7 +84,7 @@ def _problems(terms: str, instances: Sequence[Instance]) -> Iterator[str]:
         broken = [(each, problem) for each in instances if (problem := _problem(found, each))]
         if broken:
             (instance, problem), others = broken[0], len(broken) - 1
-            more = f", and {others} more" * bool(others)
+            more = f", and {others} more" if others else ""
             name = short_name(instance.name)
             yield f"Expected {term}, but {name} {problem} on {instance.build.arch}{more}."
 

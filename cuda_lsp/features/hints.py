@@ -39,12 +39,11 @@ def lenses(view: FileView, group: Group, width: int) -> list[Lens]:
     found = []
     if instance.name.arguments or len(group.instances) > 1 or not group.definition:
         spilling = sum(each.spill > 0 for each in group.instances)
-        title = (
-            f"{short_name(instance.name, 50)}: 1 of {len(group.instances)}"
-            + f", {spilling} spill" * bool(spilling)
+        title = f"{short_name(instance.name, 50)}: 1 of {len(group.instances)}" + (
+            f", {spilling} spill" if spilling else ""
         )
         found.append(Lens(group.line, title, Invocation("selectInstance", target)))
-    borrowed = ["borrowed flags"] * instance.build.command.borrowed
+    borrowed = ["borrowed flags"] if instance.build.command.borrowed else []
     if rest := [*_fitted(view, instance, width)[1], *borrowed]:
         found.append(Lens(group.line, SEPARATOR.join(rest), Invocation("showDetails", target)))
     found.append(Lens(group.line, "SASS", Invocation("showListing", target | {"kind": "sass"})))
@@ -56,17 +55,17 @@ def function_label(function: DeviceFunction) -> str:
     if called := function.called:
         spill = called.resources.spill_stores
         parts = [f"{'called' if function.kind == 'called' else 'compiled alone'}: {called.registers} regs"]
-        parts += [f"spill {format_bytes(spill)}"] * (spill > 0)
+        parts += [f"spill {format_bytes(spill)}"] if spill > 0 else []
         return SEPARATOR.join(
-            parts + [f"stack {format_bytes(called.resources.stack)}"] * bool(called.resources.stack)
+            parts + ([f"stack {format_bytes(called.resources.stack)}"] if called.resources.stack else [])
         )
     if not function.sites:
         return "no code in this unit"
     costs = [cost for _, cost in function.sites]
-    at_most = "≤" * (len({(cost.instructions, cost.live) for cost in costs}) > 1)
+    at_most = "≤" if len({(cost.instructions, cost.live) for cost in costs}) > 1 else ""
     live = max(cost.live for cost in costs)
     parts = [f"inlined{f' ×{len(costs)}' * (len(costs) > 1)}: {at_most}{costs[0].instructions} instr"]
-    return SEPARATOR.join(parts + [f"{at_most}{live} live"] * bool(live))
+    return SEPARATOR.join(parts + ([f"{at_most}{live} live"] if live else []))
 
 
 def detail_hints(view: FileView, settings: Settings) -> list[Hint]:
@@ -100,11 +99,11 @@ def _line_label(use: Use, cost: LineCost, loop: str, is_peak: bool, settings: Se
     heavy = cost.instructions >= max(_HEAVY_INSTRUCTIONS, total * _HEAVY_SHARE)
     show_all = settings.line_hints == "all"
     spills = count(cost.spills, "spill") * bool(cost.spills)
-    local = f"{cost.counts[Tag.ARRAY]} local" * bool(cost.counts[Tag.ARRAY])
+    local = f"{cost.counts[Tag.ARRAY]} local" if cost.counts[Tag.ARRAY] else ""
     if not (cost.instructions and (show_all or heavy or is_peak or spills or local)):
         return loop
     instructions = f"{cost.instructions} instr"
-    live = f"{cost.live} live{' ▲ peak' * is_peak}" * bool(cost.live and (is_peak or show_all))
+    live = f"{cost.live} live{' ▲ peak' * is_peak}" if cost.live and (is_peak or show_all) else ""
     parts = [loop, instructions, live, spills, local]
     return SEPARATOR.join(_fit(parts, [loop, instructions], settings.hint_width)[0])
 
@@ -124,17 +123,17 @@ def _fitted(view: FileView, instance: Instance, width: int) -> tuple[list[str], 
     before = view.before.get(instance.key)
     registers, spill = (
         f"{instance.registers} regs",
-        f"spill {format_bytes(instance.spill)}" * bool(instance.spill),
+        f"spill {format_bytes(instance.spill)}" if instance.spill else "",
     )
     if before and before.registers != instance.registers:
         registers += f" ({instance.registers - before.registers:+})"
     if before and before.spill != instance.spill:
         change = f"{instance.spill - before.spill:+}" if before.spill else "new"
         spill = f"{spill} ({change})" if spill else "spill gone"
-    stack = f"stack {format_bytes(instance.stack)}" * bool(instance.stack)
-    smem = f"{format_bytes(instance.smem)} smem" * bool(instance.smem)
+    stack = f"stack {format_bytes(instance.stack)}" if instance.stack else ""
+    smem = f"{format_bytes(instance.smem)} smem" if instance.smem else ""
     occupancy = instance.sizing.text if instance.sizing else ""
-    linking = "before linking" * instance.build.command.relocatable
+    linking = "before linking" if instance.build.command.relocatable else ""
     arch = instance.build.arch
     return _fit(
         [registers, spill, linking, stack, smem, occupancy, arch], [stack, smem, occupancy, arch], width

@@ -1,33 +1,32 @@
 """All that is known about a kernel, in plain words."""
 
-import os
-import shlex
 from collections import Counter
 from collections.abc import Iterator
 
 from cuda_lsp.analysis.instances import Instance
 from cuda_lsp.analysis.launching import usage
 from cuda_lsp.analysis.lines import peak
-from cuda_lsp.analysis.occupancy import next_step, occupancy
+from cuda_lsp.analysis.next_step import next_step
+from cuda_lsp.analysis.occupancy import occupancy
 from cuda_lsp.features import markdown as md
+from cuda_lsp.features.figure_cells import FIGURE_HEADERS, figure_cells, figure_summary
 from cuda_lsp.features.line_hover import local_memory_causes
-from cuda_lsp.features.meanings import explain_resources, format_bytes
+from cuda_lsp.features.meanings import explain_resources
+from cuda_lsp.features.provenance import provenance
 from cuda_lsp.features.shown import count, spill_sizes
 from cuda_lsp.features.view import FileView, Group
-from cuda_lsp.model.build import Build, Stage
-from cuda_lsp.model.command import NOT_NEEDED, WRITES_A_FILE, Command
+from cuda_lsp.model.build import Stage
 from cuda_lsp.parse.names import parse_name, short_name
 
 _BLOCK_SIZES = (64, 128, 256, 512, 1024)
-_MAX_ROWS, _MAX_ARCHS, _MAX_DROPPED, _MAX_FLAGS_LENGTH = 16, 6, 8, 400
-FIGURE_HEADERS = ("Registers", "Spill", "Stack", "Shared", "Instructions", "Occupancy")
+_MAX_ROWS, _MAX_ARCHS = 16, 6
 
 
 def kernel_hover(view: FileView, group: Group) -> str:
     instance = view.selected(group)
     title = f"**{md.code(short_name(instance.name, 100))}** on {instance.build.arch}"
     sections = [
-        title + ", before linking" * instance.build.command.relocatable,
+        title + (", before linking" if instance.build.command.relocatable else ""),
         md.bullets(list(_figures(view, instance))),
         _occupancy(view, instance),
         _change(view, instance),
@@ -35,45 +34,6 @@ def kernel_hover(view: FileView, group: Group) -> str:
         *provenance(instance.build),
     ]
     return "\n\n".join(filter(None, sections))
-
-
-def figure_cells(instance: Instance) -> list[str]:
-    sizes = (f"{size:,} B" if size else "0" for size in (instance.spill, instance.stack, instance.smem))
-    instructions = f"{instance.instructions:,}" if instance.instructions else "-"
-    return [str(instance.registers), *sizes, instructions, instance.sizing.text if instance.sizing else "-"]
-
-
-def flags_of(command: Command) -> list[str]:
-    words = (
-        option + value if len(option) == 2 else f"{option} {value}" for option, value in command.preprocessor
-    )
-    return [*command.flags, *(word if " " in word[:11] else shlex.quote(word) for word in words)]
-
-
-def caveats(command: Command) -> Iterator[str]:
-    if command.relocatable:
-        yield "These figures are from before linking: calls into other units can raise them."
-    if command.debug_dropped:
-        yield "The build itself uses -G and is unoptimised. These figures are without it; keepDebug keeps it."
-    for compiler in command.untrusted:
-        yield f"{compiler} is inside the workspace and was not run. Trust it, or name it as your nvcc."
-    if command.translated:
-        yield "The build uses clang. This was compiled by nvcc instead, so the build's figures can differ."
-
-
-def provenance(build: Build) -> Iterator[str]:
-    command = build.command
-    yield from map(md.plain, (*build.limitations, *caveats(command)))
-    flags = " ".join([f"-arch={build.arch}", *flags_of(command)])
-    flags = flags if len(flags) <= _MAX_FLAGS_LENGTH else f"{flags[:_MAX_FLAGS_LENGTH]}…"
-    unit = md.code(os.path.basename(command.unit))
-    yield f"{build.toolkit} compiled {unit} with {md.code(flags)}, from {md.plain(command.origin)}."
-    notable = [each for each in command.dropped if each.reason not in (NOT_NEEDED, WRITES_A_FILE)]
-    listed = [f"{md.code(each.flag[:80])} ({md.plain(each.reason)})" for each in notable[:_MAX_DROPPED]]
-    if others := len(command.dropped) - len(listed):
-        listed.append(f"{count(others, 'other flag' if listed else 'flag')} that `cuda-lsp doctor` lists")
-    if listed:
-        yield f"Left out: {', '.join(listed)}."
 
 
 def _figures(view: FileView, instance: Instance) -> Iterator[str]:
@@ -118,12 +78,14 @@ def _occupancy(view: FileView, instance: Instance) -> str:
             f"The block size is from {source}."
         )
         text += f" Next step: {md.plain(step.rstrip('.'))}." if step else ""
-        return text + " It is an upper bound: the dynamic shared memory is not known." * sizing.is_upper_bound
+        return text + (
+            " It is an upper bound: the dynamic shared memory is not known." if sizing.is_upper_bound else ""
+        )
     used = usage(instance.function, instance.build.arch)
     results = [(block, found) for block in _BLOCK_SIZES if (found := occupancy(used, block))]
     if not results:
         return f"**Occupancy** is not known for {instance.build.arch}."
-    bound = "≤" * instance.function.dynamic_smem
+    bound = "≤" if instance.function.dynamic_smem else ""
     rows = [
         [str(block), str(r.blocks_per_sm), f"{bound}{r.percent:.0f}%", ", ".join(r.limiters)]
         for block, r in results
@@ -154,16 +116,13 @@ def _instances(view: FileView, group: Group) -> str:
     shown = [key for index, key in enumerate(keys) if index < _MAX_ROWS or key == selected]
     rows = [
         [
-            "▸" * (key == selected),
+            "▸" if key == selected else "",
             md.code(group.labels[key] or group.instances[0].name.base),
             *(cells.get((key, arch), "-") for arch in archs),
         ]
         for key in shown
     ]
-    more = f"\n\n{count(len(keys) - len(shown), 'more instance')}, none worse." * (len(keys) > len(shown))
+    more = (
+        f"\n\n{count(len(keys) - len(shown), 'more instance')}, none worse." if len(keys) > len(shown) else ""
+    )
     return md.table(["", "Instance", *archs], rows) + more
-
-
-def figure_summary(instance: Instance) -> str:
-    spill = f", spill {format_bytes(instance.spill)}" * bool(instance.spill)
-    return f"{instance.registers} regs{spill}" + (f", {instance.sizing.text}" if instance.sizing else "")

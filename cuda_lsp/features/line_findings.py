@@ -61,12 +61,12 @@ def _from_costs(
 ) -> Finding | None:
     cost, use = max(costs, key=lambda each: (each[0].spills, each[0].counts[Tag.ARRAY]))
     counts, name = cost.counts, parse_name(use.function.symbol)
-    among = f" and {count(len(costs) - 1, 'more instance')}" * (len(costs) > 1)
-    where = f" in {short_name(name)}{among}" * bool(name.arguments or among)
+    among = f" and {count(len(costs) - 1, 'more instance')}" if len(costs) > 1 else ""
+    where = f" in {short_name(name)}{among}" if name.arguments or among else ""
     masked = "".join(view.outline.masked_lines[line - 1 : line])
     if code == "spill":
         looped, amounts = counts[Tag.SPILL_IN_LOOP], accesses(counts[Tag.SPILL_STORE], counts[Tag.SPILL_LOAD])
-        kind = "Spills" + " to shared memory" * (counts[Tag.SPILL_TO_SHARED] == cost.spills)
+        kind = "Spills" + (" to shared memory" if counts[Tag.SPILL_TO_SHARED] == cost.spills else "")
         if 0 < looped < cost.spills:
             text = f"{kind}: {amounts}{where}; {looped} of them inside a loop."
         else:

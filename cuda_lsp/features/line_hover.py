@@ -1,6 +1,5 @@
 """Hovers on lines, on device functions and on opcodes."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -29,7 +28,7 @@ def line_hover(view: FileView, line: int) -> str:
     use, cost = found
     kernel = md.code(short_name(parse_name(use.function.symbol)))
     title = f"**{count(cost.instructions, 'instruction')}** in {kernel}"
-    title += f" on {use.build.arch}" + f", with up to {cost.live} live registers" * bool(cost.live)
+    title += f" on {use.build.arch}" + (f", with up to {cost.live} live registers" if cost.live else "")
     here = Place(view.path, line)
     chains = [own for _, own in costs_with_frames(use.function, use.build.sources.system)]
     facts = [*_mix(cost), *_spills(cost), *local_memory_causes(cost.counts), *_inlining(here, cost, chains)]
@@ -62,22 +61,6 @@ def function_hover(view: FileView, function: DeviceFunction) -> str:
     return f"{name} is inlined, so it shares its caller's registers.\n\n{table}"
 
 
-def opcode_hover(line: str, column: int, kind: str) -> str:
-    """For a line of a listing."""
-    from cuda_lsp.features.opcodes import explain_ptx, explain_sass  # large, and seldom needed
-
-    word = next(
-        (
-            m
-            for m in re.finditer(r"[A-Za-z][\w.:]*", line.partition("//")[0])
-            if m.start() <= column <= m.end()
-        ),
-        None,
-    )
-    parts = (explain_ptx if kind == "ptx" else explain_sass)(word[0]) if word else []
-    return md.bullets([f"{md.code(part)}: {md.plain(meaning)}" for part, meaning in parts])
-
-
 def local_memory_causes(counts: Counter[str]) -> Iterator[str]:
     for tag, cause in _CAUSES.items():
         if counts[tag]:
@@ -103,7 +86,7 @@ def _spills(cost: LineCost) -> Iterator[str]:
     if cost.spills:
         counts = cost.counts
         amounts = accesses(counts[Tag.SPILL_STORE], counts[Tag.SPILL_LOAD])
-        shared = f", {counts[Tag.SPILL_TO_SHARED]} in shared memory" * bool(counts[Tag.SPILL_TO_SHARED])
+        shared = f", {counts[Tag.SPILL_TO_SHARED]} in shared memory" if counts[Tag.SPILL_TO_SHARED] else ""
         yield f"**Spills:** {amounts}; {counts[Tag.SPILL_IN_LOOP] or 'none'} inside a loop{shared}."
 
 
@@ -123,8 +106,8 @@ def _sass(use: Use, costs: set[int]) -> str:
     spills = set(listing.spills)
     indexes = [index for index, slot in enumerate(listing.costs) if slot in costs]
     lines = [
-        readable(listing.texts[index]) + " // spill" * (index in spills)
+        readable(listing.texts[index]) + (" // spill" if index in spills else "")
         for index in indexes[:_MAX_INSTRUCTIONS]
     ]
-    more = [f"// {len(indexes) - len(lines):,} more in the SASS listing"] * (len(indexes) > len(lines))
+    more = [f"// {len(indexes) - len(lines):,} more in the SASS listing"] if len(indexes) > len(lines) else []
     return md.block(lines + more, "cudasass")

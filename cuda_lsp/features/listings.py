@@ -22,9 +22,8 @@ class Listing(Struct, frozen=True):
 def listing(function: Function, build: Build, kind: str, text_of: Callable[[str], str]) -> Listing:
     lines_of = cache(lambda path: text_of(path).split("\n"))
     registers = function.resources.registers
-    title = (
-        f"// {short_name(parse_name(function.symbol), 100)} on {build.arch}"
-        + f", {registers} registers" * bool(registers)
+    title = f"// {short_name(parse_name(function.symbol), 100)} on {build.arch}" + (
+        f", {registers} registers" if registers else ""
     )
     result = Listing([title], [[]])
     current = None
@@ -51,7 +50,7 @@ def _sass_rows(function: Function, build: Build) -> Iterator[Row]:
             yield [], f"{short_name(parse_name(starts[index]))}:"
         if index in sass.labels:
             yield [], f"{sass.labels[index]}:"
-        notes = [f"{sass.live[index]:3} live" if sass.live else "", "spill" * (index in spills)]
+        notes = [f"{sass.live[index]:3} live" if sass.live else "", "spill" if index in spills else ""]
         code = f"/*{address:04x}*/ {readable(text.replace(f'${function.symbol}$', ''))} ;"
         yield (
             chains[slot],

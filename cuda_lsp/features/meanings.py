@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from cuda_lsp.analysis.occupancy import KB, allocated_registers
+from cuda_lsp.analysis.architectures import KB
+from cuda_lsp.analysis.occupancy import allocated_registers
 from cuda_lsp.model.figures import ModuleFigures, Resources
 
 _REGISTERS = (

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from cuda_lsp.features import markdown as md
 from cuda_lsp.features.glossary import ptx_modifiers, ptx_opcodes, sass_modifiers, sass_opcodes
 
 
@@ -41,3 +42,12 @@ def _explain_modifiers(
             if match := re.fullmatch(pattern, modifier):
                 yield modifier, match.expand(meaning)
                 break
+
+
+def opcode_hover(line: str, column: int, kind: str) -> str:
+    """For a line of a listing."""
+
+    words = re.finditer(r"[A-Za-z][\w.:]*", line.partition("//")[0])
+    word = next((each for each in words if each.start() <= column <= each.end()), None)
+    parts = (explain_ptx if kind == "ptx" else explain_sass)(word[0]) if word else []
+    return md.bullets([f"{md.code(part)}: {md.plain(meaning)}" for part, meaning in parts])

@@ -113,7 +113,7 @@ class Screen:
         if layer is None:
             return []
         moved = ((lens, layer.map.forward(lens.line)) for lens in layer.rendered.lenses)
-        mark = "~" * (layer.state != "exact")
+        mark = "~" if layer.state != "exact" else ""
         return [
             replace(lens, line=line, title=mark * any(map(str.isdigit, lens.title)) + lens.title)
             for lens, line in moved
@@ -130,7 +130,7 @@ class Screen:
             text = self.lines[line - 1]
             if text != layer.view.outline.lines[finding.line - 1]:
                 finding = replace(finding, start=len(text) - len(text.lstrip()), end=len(text))
-            message = finding.message + " (stale)" * (layer.state == "stale")
+            message = finding.message + (" (stale)" if layer.state == "stale" else "")
             found.setdefault((line, finding.code), replace(finding, line=line, message=message))
         return sorted(found.values(), key=lambda finding: finding.line)
 
@@ -176,7 +176,7 @@ class Screen:
             if layer.state == "exact" and first <= finding.line <= last and finding in self.findings:
                 found += actions.finding_actions(layer.view, finding)
         if (layer := self.figures) and (group := self.group_to_tune(first)):  # type: ignore[assignment]
-            found += [actions.expect_action(layer.view, group)] * (layer.state == "exact")
+            found += [actions.expect_action(layer.view, group)] if layer.state == "exact" else []
             found += actions.command_actions(layer.view, group, archs)
         return found
 
@@ -202,4 +202,4 @@ class Screen:
 
 
 def _marked(hint: Hint, line: int, layer: Layer) -> Hint:
-    return Hint(line, "~" * (layer.state != "exact") + hint.label, hint.kernel, layer.state)
+    return Hint(line, ("~" if layer.state != "exact" else "") + hint.label, hint.kernel, layer.state)

@@ -12,7 +12,7 @@ from cuda_lsp.analysis.instances import Instance, instances_of, match, worst_fir
 from cuda_lsp.analysis.lines import LineCost, by_line_of, spill_bytes
 from cuda_lsp.model.build import Build, Function, Place, Stage
 from cuda_lsp.parse.annotations import annotations
-from cuda_lsp.parse.names import distinguish
+from cuda_lsp.parse.distinguish import distinguish
 from cuda_lsp.parse.outline import Definition, outline
 from cuda_lsp.parse.preprocessed import is_library
 from cuda_lsp.settings import FilePolicy

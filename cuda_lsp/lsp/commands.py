@@ -7,12 +7,12 @@ from collections.abc import Awaitable, Callable, Sequence
 from lsprotocol import types
 from msgspec.structs import replace
 
-from cuda_lsp.analysis.occupancy import KNOWN_ARCHS
+from cuda_lsp.analysis.architectures import KNOWN_ARCHS
 from cuda_lsp.build import inputs
-from cuda_lsp.features.kernel_hover import figure_summary
-from cuda_lsp.features.line_hover import opcode_hover
+from cuda_lsp.features.figure_cells import figure_summary
 from cuda_lsp.features.listings import Listing, listing
 from cuda_lsp.features.markdown import without_links
+from cuda_lsp.features.opcodes import opcode_hover
 from cuda_lsp.features.screen import Layer
 from cuda_lsp.features.view import Group, Use
 from cuda_lsp.lsp.client import Client
@@ -67,7 +67,7 @@ class Commands:
         own = [request.target.real for request in unit.requests] if unit else []
         others = [arch for arch in KNOWN_ARCHS if arch not in own and int(arch[3:]) >= 75]
         choices = [
-            Choice(arch, "configured" * (arch in own), [arch] == own[:1], replace(given, arch=arch))
+            Choice(arch, "configured" if arch in own else "", [arch] == own[:1], replace(given, arch=arch))
             for arch in own + others
         ]
         return await self._pick("Show which architecture?", "selectArch", choices)

@@ -18,7 +18,7 @@ from pygls.protocol import LanguageServerProtocol, lsp_method
 
 from cuda_lsp import __version__
 from cuda_lsp.build.scratch import sweep
-from cuda_lsp.features.line_hover import opcode_hover
+from cuda_lsp.features.opcodes import opcode_hover
 from cuda_lsp.features.shown import Action, Invocation
 from cuda_lsp.lsp import convert
 from cuda_lsp.lsp.client import Client
@@ -102,7 +102,7 @@ class Handlers:
             folder = next(iter(self._roots()), os.path.realpath(os.path.expanduser("~")))
             path = os.path.join(folder, re.sub(r"\W+", "-", item.uri) + ".cu")
         if os.path.splitext(path)[1] not in (*_LISTINGS, ".md"):
-            self.client.marks[item.uri] = "\ufeff" * item.text.startswith("\ufeff")
+            self.client.marks[item.uri] = "\ufeff" if item.text.startswith("\ufeff") else ""
             self._session.open(item.uri, path, item.text, item.version)
 
     def changed(self, params: types.DidChangeTextDocumentParams) -> None:
@@ -110,7 +110,7 @@ class Handlers:
             text = self.client.marks[document.uri] + document.text
             for change in params.content_changes:
                 text = self.client.positions.apply(text, change)
-            self.client.marks[document.uri] = "\ufeff" * text.startswith("\ufeff")
+            self.client.marks[document.uri] = "\ufeff" if text.startswith("\ufeff") else ""
             self._session.change(document, text, params.text_document.version)
 
     def saved(self, params: types.DidSaveTextDocumentParams) -> None:

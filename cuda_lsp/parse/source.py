@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-from functools import lru_cache
 
 from msgspec import Struct
 
@@ -14,7 +13,6 @@ _LITERAL = (
 _LEXEME = re.compile(f"(?=[/R\"'<])(?:{_COMMENT}|{_LITERAL})", re.S)
 _DIRECTIVE = re.compile(r"^[ \t\f\v]*#[ \t]*(\w*)((?:\\\n|[^\n])*)", re.M)
 _TOKEN = re.compile(r"\.?\d(?:[eEpP][+-]|[\w.'])*|[\w$]+|[-+*/%&|^<>=!:.#]+|\S")
-_DECLARED = re.compile(r"\b(\w++)\s*+[=({]")
 _LINE_DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(?:line[ \t]+)?(\d+)\b.*", re.M)
 
 
@@ -88,45 +86,6 @@ def code_lines(text: str) -> list[tuple[int, str]]:
     return lines
 
 
-class Preamble(Struct, frozen=True):
-    """The start of a file, up to and with its includes."""
-
-    text: str
-    guarded: bool  # it ends inside the file's include guard
-
-
-def preamble(text: str, edited_line: int | None) -> Preamble:
-    """The longest preamble that ends before the code under edit, or else before the first kernel."""
-    masked = mask(text)
-    limit = sum(len(line) + 1 for line in text.split("\n")[: edited_line or 0]) - 1
-    if "{" not in masked[: max(0, limit)]:
-        limit = masked.find("__global__") % (len(masked) + 1)
-    found = directives(masked)
-    floor = int(has_guard(found))
-    end = depth = 0
-    wanted = False
-    for index, directive in enumerate(found):
-        if directive.end >= limit:
-            break
-        depth += directive.name.startswith("if") - (directive.name == "endif")
-        wanted |= directive.name == "include" or directive.rest == "once" or (floor == 1 and index == 1)
-        in_comment = "/*" in text[directive.start : directive.end].rpartition("*/")[2]
-        if wanted and depth == floor and not in_comment:
-            end, wanted = directive.end + 1, False
-    return Preamble(text[:end], guarded=bool(floor and end))
-
-
-def has_guard(found: list[Directive]) -> bool:
-    if [directive.name for directive in found[:2]] != ["ifndef", "define"]:
-        return False
-    depth = 0
-    for directive in found[:-1]:
-        depth += directive.name.startswith("if") - (directive.name == "endif")
-        if depth == 0 or (depth == 1 and directive.name.startswith("el")):
-            return False
-    return True
-
-
 def without_line_directives(text: str) -> str:
     """The text without `#line`, so that the compiler reports its true lines. `__LINE__` keeps its value."""
     if not _LINE_DIRECTIVE.search(text):
@@ -139,38 +98,3 @@ def without_line_directives(text: str) -> str:
         elif shift and "__LINE__" in masked and "#" not in masked:
             lines[index] = re.sub(r"\b__LINE__\b", str(index + 1 + shift), lines[index])
     return "\n".join(lines)
-
-
-def arch_dependent_names(texts: list[str]) -> set[str]:
-    """Macros and constants whose value on the host can differ from the one in device code."""
-    names = {"__CUDA_ARCH__"}
-    if not any("__CUDA_ARCH__" in text for text in texts):
-        return names
-    uses = [use for text in texts for use in _dependencies(text)]
-    while added := {name for name, used in uses if name not in names and not names.isdisjoint(used)}:
-        names |= added
-    return names
-
-
-@lru_cache(maxsize=64)
-def _dependencies(text: str) -> list[tuple[str, set[str]]]:
-    """Each name that is defined, with the macros in its value and in the conditions around it."""
-    masked = mask(text)
-    uses: list[tuple[str, set[str]]] = []
-    conditions: list[set[str]] = []
-    position = 0
-    for directive in directives(masked):
-        around = set().union(*conditions)
-        if around:
-            uses += [(name, around) for name in set(_DECLARED.findall(masked, position, directive.start))]
-        words = re.findall(r"\w+", directive.rest)
-        if directive.name.startswith("if"):
-            conditions.append(set(words))
-        elif directive.name.startswith("el") and conditions:
-            conditions[-1].update(words)
-        elif directive.name == "endif" and conditions:
-            conditions.pop()
-        elif directive.name == "define" and words:
-            uses.append((words[0], around | set(words[1:])))
-        position = directive.end
-    return uses

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from cuda_lsp import __version__
 from cuda_lsp.build import inputs
 from cuda_lsp.build.cache import cache_folder
-from cuda_lsp.features.kernel_hover import caveats, flags_of
+from cuda_lsp.features.provenance import caveats, flags_of
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.session.planner import Planner
 
@@ -48,7 +48,7 @@ async def _examine(
     command, finder = request.command, planner.compiler.finder
     targets, why = await finder.targets(command)
     if path:
-        rows += [("File", path), *[("Through", unit)] * (unit != path)]
+        rows += [("File", path), *([("Through", unit)] if unit != path else [])]
         rows += [("Command from", command.origin), ("Flags", " ".join(flags_of(command)) or "none")]
         rows += [("Dropped", f"{each.flag} ({each.reason})") for each in command.dropped]
     rows += [("Note", note) for note in caveats(command)]

@@ -8,8 +8,10 @@ from msgspec.structs import replace
 from cuda_lsp.analysis.instances import Instance, instances_of
 from cuda_lsp.build.compiler import Compiler
 from cuda_lsp.build.job import Request
+from cuda_lsp.features.comparison import comparison_table, comparisons
+from cuda_lsp.features.offers import best_actions
 from cuda_lsp.features.shown import Action, apply_edit
-from cuda_lsp.features.variants import best_actions, comparison_table, comparisons, variants
+from cuda_lsp.features.variants import variants
 from cuda_lsp.features.view import FileView, Group
 from cuda_lsp.model.build import Build, Place
 from cuda_lsp.model.command import Target

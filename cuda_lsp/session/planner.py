@@ -47,7 +47,7 @@ class Planner:
         includers = self.project.includers(path)
         ordered = [unit for unit in includers if unit in preferred] + includers[:_MAX_TRIED]
         is_cuda = path.endswith((".cu", ".cuh")) or re.search(r"\b__(?:global|device)__\b", masked)
-        return list(dict.fromkeys(ordered + [path] * bool(is_cuda)))
+        return list(dict.fromkeys(ordered + ([path] if is_cuda else [])))
 
 
 def serves(build: Build, path: str, text: str) -> bool:

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cuda_lsp.parse.names import Name, distinguish, parse_name, short_name
+from cuda_lsp.parse.distinguish import distinguish
+from cuda_lsp.parse.names import Name, parse_name, short_name
 from cuda_lsp.parse.ptxas import parse_log
 
 NAMES = {

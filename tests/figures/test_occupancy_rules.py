@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from cuda_lsp.analysis.occupancy import KNOWN_ARCHS, Usage, launch_failure, limits, next_step, occupancy
+from cuda_lsp.analysis.architectures import KNOWN_ARCHS, limits
+from cuda_lsp.analysis.next_step import next_step
+from cuda_lsp.analysis.occupancy import Usage, launch_failure, occupancy
 
 # NVIDIA's calculator, fed with the device limits of NVIDIA's own table and none of ours.
 ORACLE = r"""

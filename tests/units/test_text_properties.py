@@ -18,6 +18,7 @@ from cuda_lsp.parse.annotations import annotations
 from cuda_lsp.parse.launches import find_launches
 from cuda_lsp.parse.messages import parse_messages
 from cuda_lsp.parse.outline import Outline
+from cuda_lsp.parse.preamble import preamble
 from cuda_lsp.parse.preprocessed import OwnCode
 from cuda_lsp.parse.ptx import Module, Slice
 from cuda_lsp.session.watcher import Watcher
@@ -53,7 +54,7 @@ def test_half_typed_code_has_an_outline_inside_its_text(text):
         for each in outline.definitions
     )
     assert all(1 <= each.line <= len(outline.lines) for each in [*outline.loops, *annotations(outline)])
-    assert text.startswith(source.preamble(text, None).text)
+    assert text.startswith(preamble(text, None).text)
 
 
 @seeded

@@ -1,0 +1,68 @@
+"""The held compilers of all units, within their limits on number, memory and idle time."""
+
+import asyncio
+import contextlib
+
+from cuda_lsp.build.held import Hold
+from cuda_lsp.build.job import Job
+
+
+class Holds:
+    """The held compilers of all units, within their limits on number, memory and idle time."""
+
+    _SETTLE_SECONDS = (2, 6, 20)  # memory is measured while the front ends read, and then no more
+
+    def __init__(self) -> None:
+        self._held: dict[str, tuple[Hold, asyncio.Task[None]]] = {}  # by unit, oldest first
+
+    def prime(self, job: Job, folders: set[str], with_preview: bool) -> None:
+        focus, plan, settings = job.request.focus, job.tools.plan, job.runner.settings
+        held = self._held.get(job.unit)
+        if focus is None or plan is None or (held and held[0].path == focus.path and held[0].fits(job)):
+            return
+        self.release(job.unit)
+        if settings.held_files:
+            for unit in list(self._held)[: max(0, len(self._held) + 1 - settings.held_files)]:
+                self.release(unit)
+            hold = Hold(job, plan, focus, folders, with_preview)
+            self._held[job.unit] = hold, asyncio.create_task(self._expire(job))
+
+    def has(self, unit: str) -> bool:
+        return unit in self._held
+
+    async def take(self, job: Job) -> Hold | None:
+        focus, held = job.request.focus, self._held.get(job.unit)
+        if focus is None or held is None or not held[0].fits(job):
+            return None
+        hold, expiry = held
+        await asyncio.wait([hold.primed])
+        if self._held.get(job.unit) is not held:
+            return None
+        if not hold.is_current(job):
+            self.release(job.unit)
+            return None
+        del self._held[job.unit]
+        expiry.cancel()
+        return hold
+
+    def release(self, unit: str) -> None:
+        if held := self._held.pop(unit, None):
+            held[0].close()
+            held[1].cancel()
+
+    def close(self) -> None:
+        for unit in list(self._held):
+            self.release(unit)
+
+    async def _expire(self, job: Job) -> None:
+        settings = job.runner.settings
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(settings.held_idle_seconds):
+                for pause in self._SETTLE_SECONDS:
+                    await asyncio.sleep(pause)
+                    while (
+                        sum(hold.memory() for hold, _ in self._held.values()) > settings.held_memory_mb << 20
+                    ):
+                        self.release(next(iter(self._held)))
+                await asyncio.Event().wait()
+        self.release(job.unit)
