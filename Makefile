@@ -4,7 +4,7 @@ READY := .venv/.ready
 CUDA12 := .tools/cuda12
 WHEEL_NVCC = $(wildcard .venv/lib/python*/site-packages/nvidia/cu13/bin/nvcc)
 
-.PHONY: demo test lint test-cuda12 test-editors soak bench vsix screenshots
+.PHONY: demo test lint test-cuda12 test-editors soak bench bench-scaling vsix screenshots
 
 demo: $(READY)
 	$(BIN)/cuda-lsp report fixtures/spill_or_array.cu --arch sm_90
@@ -30,6 +30,9 @@ soak: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks.run --nvcc $(WHEEL_NVCC) $(ARGS)
+
+bench-scaling: $(READY)
+	$(BIN)/python -m benchmarks.scaling --nvcc $(WHEEL_NVCC)
 
 vsix:
 	editors/package-vscode

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, get_args
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 FindingCode = Literal[
     "compile", "spill", "local-memory", "advisory", "launch", "fp64", "division", "expectation"
@@ -30,6 +31,11 @@ class Settings(Struct, frozen=True, rename="camel"):
     compile_timeout_seconds: Positive = 1800
     compiler_memory_mb: Positive = 16384
     output_limit_mb: Positive = 1024
+
+    def compiles_like(self, other: "Settings") -> bool:
+        """They differ at most in how results are shown."""
+        looks = ("line_hints", "hint_width", "disabled_diagnostics")
+        return replace(other, **{name: getattr(self, name) for name in looks}) == self
 
     def updated(self, changes: dict[str, object]) -> "Settings":
         """These settings with a client's on top. Raises msgspec.ValidationError, which names the key."""

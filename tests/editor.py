@@ -28,7 +28,7 @@ def uri_of(file):
 class Editor:
     """Files are Paths, or URIs as strings. Lines count from 1, as people count them."""
 
-    def __init__(self, root, settings=None, *, env=None, capabilities=None, answer=None):
+    def __init__(self, root, settings=None, *, env=None, capabilities=None, answer=None, launcher=()):
         self.messages, self.received, self.texts = [], [], {}
         self.answer = answer or (lambda question: None)
         self._diagnostics, self._pending, self._ids = {}, {}, itertools.count(1)
@@ -36,7 +36,7 @@ class Editor:
         self._writing = threading.Lock()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "cuda_lsp", "--stdio"],
+            [*launcher, sys.executable, "-P", "-m", "cuda_lsp", "--stdio"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
@@ -148,6 +148,10 @@ class Editor:
 
     def sent(self, method):
         return [params for name, params in self.received if name == method]
+
+    def status(self, file):
+        statuses = (each for each in reversed(self.sent("cudaLsp/status")) if each["uri"] == uri_of(file))
+        return next(statuses, {"state": None})
 
     def until(self, condition):
         """Tries the condition again whenever the server asks for a refresh or pushes something."""

@@ -1,5 +1,6 @@
 """The real toolkit behind scripts that count its steps or make them misbehave, for scheduling and faults."""
 
+import os
 import shutil
 import time
 
@@ -45,6 +46,12 @@ class RiggedToolkit:
 
     def runs(self):
         return {tool: len(self.pids(tool, "ended")) for tool in ("cicc", "ptxas", "nvdisasm")}
+
+
+def with_mounts(shell):
+    """A launcher. What the shell text mounts is seen only by the program that it then runs."""
+    as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
+    return ["unshare", *as_root, "--mount", "sh", "-c", f'{shell} && exec "$@"', "sh"]
 
 
 def eventually(condition):

@@ -1,14 +1,16 @@
 """What each `__device__` function of a file became: a call, inlined code, or nothing."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
 from msgspec import Struct
 
-from cuda_lsp.analysis.lines import LineCost, costs_with_frames, routine_symbol
+from cuda_lsp.analysis.lines import LineCost, Use, costs_with_frames, routine_symbol
 from cuda_lsp.model.build import Build, Function, Place
 from cuda_lsp.model.figures import Resources
 from cuda_lsp.parse.outline import Definition, Outline
+
+_Copies = dict[tuple[Place, ...], LineCost]
 
 
 class Called(Struct, frozen=True):
@@ -24,7 +26,43 @@ class DeviceFunction(Struct, frozen=True):
     sites: tuple[tuple[Place, LineCost], ...] = ()  # each inlined copy, with its call site
 
 
-def called_functions(path: str, outline: Outline, functions: Sequence[Function]) -> dict[Definition, Called]:
+class Fates:
+    """`shown` has the use whose costs each line shows. `alone` has functions compiled on their own."""
+
+    def __init__(
+        self, path: str, outline: Outline, uses: Sequence[Use], shown: Mapping[int, Use], alone: Build | None
+    ) -> None:
+        self._path, self._outline, self._shown = path, outline, shown
+        functions = [use.function for use in uses]
+        self._called = _called_functions(path, outline, functions)
+        self._alone = _called_functions(path, outline, alone.functions if alone else ())
+        self._callees = {each.places[at] for each in functions for at in list(each.definitions.values())[1:]}
+        self._copies: dict[str, dict[Definition, _Copies]] = {}
+
+    def of(self, definition: Definition) -> DeviceFunction | None:
+        """None for host code."""
+        place, span = Place(self._path, definition.line), range(definition.line, definition.last_line + 1)
+        use = next((self._shown[line] for line in span if line in self._shown), None)
+        sites = self._sites(definition, use) if use and use.function.place != place else ()
+        called = self._called.get(definition)
+        if called and (place in self._callees or not sites):
+            return DeviceFunction(definition, "called" if place in self._callees else "alone", called)
+        head = self._outline.masked[definition.start : definition.name_start]
+        if sites and (definition.is_device or "constexpr" in head):
+            return DeviceFunction(definition, "inlined", sites=sites)
+        if definition in self._alone and use is None:
+            return DeviceFunction(definition, "alone", self._alone[definition])
+        return DeviceFunction(definition, "unused") if definition.is_device else None
+
+    def _sites(self, definition: Definition, use: Use) -> tuple[tuple[Place, LineCost], ...]:
+        if use.function.symbol not in self._copies:
+            self._copies[use.function.symbol] = _inlined_copies(self._path, self._outline, use)
+        copies = self._copies[use.function.symbol].get(definition, {})
+        sites = ((callers[0], cost) for callers, cost in copies.items())
+        return tuple(sorted(sites, key=lambda site: -site[1].instructions))
+
+
+def _called_functions(path: str, outline: Outline, functions: Sequence[Function]) -> dict[Definition, Called]:
     """Each kernel has its own copy of a function that it calls: this keeps the one that fares worst."""
     found: dict[Definition, Called] = {}
     for function in functions:
@@ -39,25 +77,28 @@ def called_functions(path: str, outline: Outline, functions: Sequence[Function])
     return found
 
 
-def inlined_copies(
-    path: str, definition: Definition, function: Function, build: Build
-) -> list[tuple[Place, LineCost]]:
-    copies: dict[tuple[Place, ...], LineCost] = {}
-    span = range(definition.first_line, definition.last_line + 1)
-    for cost, own in costs_with_frames(function, build.sources.system):
-        inside = [index for index, place in enumerate(own) if place.file == path and place.line in span]
-        if inside:
-            copies.setdefault(tuple(own[inside[-1] + 1 :]) or (function.place,), LineCost()).add(cost)
-    return sorted(
-        ((callers[0], cost) for callers, cost in copies.items()), key=lambda copy: -copy[1].instructions
-    )
+def _inlined_copies(path: str, outline: Outline, use: Use) -> dict[Definition, _Copies]:
+    """For each function of the file, its cost under each chain of callers."""
+    found: dict[Definition, _Copies] = {}
+    for cost, own in costs_with_frames(use.function, use.build.sources.system):
+        outermost = {
+            definition: index
+            for index, place in enumerate(own)
+            if place.file == path
+            for definition in outline.definitions_at(place.line)
+        }
+        for definition, index in outermost.items():
+            callers = tuple(own[index + 1 :]) or (use.function.place,)
+            found.setdefault(definition, {}).setdefault(callers, LineCost()).add(cost)
+    return found
 
 
-def standing_alone(path: str, outline: Outline, lines_with_code: Set[int] = frozenset()) -> tuple[Place, ...]:
+def uncalled(path: str, outline: Outline, compiled: Iterable[Function]) -> tuple[Place, ...]:
     """The device functions without code that could have some on their own.
 
     A template has none without arguments, and a constexpr function is meant to leave none.
     """
+    lines_with_code = {place.line for each in compiled for place in each.places if place.file == path}
     found = []
     for each in outline.definitions:
         head = outline.masked[each.start : each.name_start]

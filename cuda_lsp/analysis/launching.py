@@ -5,10 +5,11 @@ import re
 from collections import Counter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cuda_lsp.analysis.architectures import MAX_SMEM_WITHOUT_OPT_IN
 from cuda_lsp.analysis.occupancy import Occupancy, Usage, launch_failure, occupancy
-from cuda_lsp.model.build import Build, Function, Launch
+from cuda_lsp.model.build import Build, Function, Launch, Place
 from cuda_lsp.parse.names import Name, parse_name
 
 _MAX_BLOCK_DEPTH = 64
@@ -25,23 +26,38 @@ class Sizing(Struct, frozen=True):
 
     @property
     def text(self) -> str:
-        return f"{'≤' * self.is_upper_bound}{self.occupancy.percent:.0f}%"
+        return f"{'≤' if self.is_upper_bound else ''}{self.occupancy.percent:.0f}%"
 
 
 class Launches:
     def __init__(self, build: Build) -> None:
         self._arch = build.arch
-        self._by_kernel: dict[str, list[Launch]] = {}
+        # By kernel, then by which template arguments are written out, then by their values.
+        self._index: dict[str, dict[tuple[int, ...], dict[tuple[str, ...], list[Launch]]]] = {}
+        self._first: dict[Launch, Launch] = {}
         for launch in build.launches:
-            self._by_kernel.setdefault(launch.kernel, []).append(launch)
-        self._definitions = Counter(
-            base for base, _ in {(parse_name(k.symbol).base, k.place) for k in build.kernels}
-        )
+            if self._first.setdefault(_unplaced(launch), launch) is launch:
+                written = {at: _plain(text) for at, text in enumerate(launch.arguments) if text is not None}
+                by_values = self._index.setdefault(launch.kernel, {}).setdefault(tuple(written), {})
+                by_values.setdefault(tuple(written.values()), []).append(launch)
+        definitions = {(parse_name(kernel.symbol).base, kernel.place) for kernel in build.kernels}
+        self._definitions = Counter(base for base, _ in definitions)
 
     def of(self, function: Function) -> list[Launch]:
-        """The launches that may be this instance's."""
+        """The launches that may be this instance's. Of those that are alike, only the first."""
         name = parse_name(function.symbol)
-        return [launch for launch in self._by_kernel.get(name.base, []) if may_launch(launch, name)]
+        actual, found = list(map(_plain, name.arguments)), []
+        for positions, by_values in self._index.get(name.base, {}).items():
+            if all(at < len(actual) for at in positions):
+                found += by_values.get(tuple(actual[at] for at in positions), [])
+            else:  # its name does not show all of them
+                shown = tuple(actual[at] for at in positions if at < len(actual))
+                for values, launches in by_values.items():
+                    found += launches if values[: len(shown)] == shown else []
+        return sorted(found, key=lambda launch: launch.place)
+
+    def first_like(self, launch: Launch) -> Launch:
+        return self._first[_unplaced(launch)]
 
     def sizing(self, function: Function) -> Sizing | None:
         """From the constant launch that fares worst, else from the launch bound."""
@@ -105,9 +121,8 @@ def threads(launch: Launch, name: Name) -> int | None:
     return None
 
 
-def may_launch(launch: Launch, name: Name) -> bool:
-    pairs = zip(launch.arguments, name.arguments, strict=False)
-    return all(written is None or _plain(written) == _plain(actual) for written, actual in pairs)
+def _unplaced(launch: Launch) -> Launch:
+    return replace(launch, place=Place("", 0))
 
 
 def _plain(argument: str) -> str:

@@ -1,7 +1,8 @@
 """Ties ptxas's messages to functions and lines."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -9,7 +10,7 @@ from cuda_lsp.model.build import Message, Note, Related
 from cuda_lsp.model.code import Chain
 from cuda_lsp.model.figures import PtxasMessage
 from cuda_lsp.parse.names import readable
-from cuda_lsp.parse.ptx import Slice, function_at
+from cuda_lsp.parse.ptx import FunctionLines, PtxFunction, Slice
 
 _PTX_LINE = re.compile(r" (?:in|at) (?:around )?line \d+")
 _NAMED_INSTRUCTIONS = ("setmaxnreg", "wgmma.mma_async")  # their messages may give no line and no function
@@ -22,8 +23,9 @@ def placed(
     notes: dict[str, list[Note]] = {}
     errors: list[Message] = []
     unplaced: list[Message] = []
+    finder = _Finder(slices, ptx)
     for message in messages:
-        targets = list(_targets(message, slices, ptx))
+        targets = finder.targets(message)
         bare = replace(message, text=_PTX_LINE.sub("", message.text), ptx_line=None)
         for each, chain in targets:
             if message.severity == "error":
@@ -38,17 +40,32 @@ def placed(
     return notes, errors or unplaced
 
 
-def _targets(message: PtxasMessage, slices: Sequence[Slice], ptx: str) -> Iterator[tuple[Slice, Chain]]:
-    located = function_at(ptx, message.ptx_line) if message.ptx_line else None
-    symbol = located[0] if located else message.symbol
-    instruction = next((name for name in _NAMED_INSTRUCTIONS if name in message.text), "")
-    if unresolved := re.search(r"Unresolved extern function '(.*?)'", message.text):
-        symbol, instruction = None, unresolved[1]
-    for each in slices:
-        if member := next((member for member in each.members if member.symbol == symbol), None):
-            yield each, each.chain_at(member, located[1]) if located else each.chain_of(instruction)
-        elif symbol is None and instruction:
-            if chain := each.chain_of(instruction):
-                yield each, chain
-        elif symbol is None and message.severity != "error" and each.function.is_kernel:
-            yield each, ()
+class _Finder:
+    def __init__(self, slices: Sequence[Slice], ptx: str) -> None:
+        self._slices, self._ptx = slices, ptx
+        self._users: dict[str, list[tuple[Slice, PtxFunction]]] = {}
+        for each in slices:
+            for member in each.members:
+                self._users.setdefault(member.symbol, []).append((each, member))
+
+    @cached_property
+    def _lines(self) -> FunctionLines:
+        return FunctionLines(self._ptx)
+
+    def targets(self, message: PtxasMessage) -> list[tuple[Slice, Chain]]:
+        if unresolved := re.search(r"Unresolved extern function '(.*?)'", message.text):
+            return self._holding(unresolved[1])
+        if message.ptx_line and (located := self._lines.function_at(message.ptx_line)):
+            symbol, line = located
+            return [(each, each.chain_at(member, line)) for each, member in self._users.get(symbol, [])]
+        instruction = next((name for name in _NAMED_INSTRUCTIONS if name in message.text), "")
+        if message.symbol:
+            return [(each, each.chain_of(instruction)) for each, _ in self._users.get(message.symbol, [])]
+        if instruction:
+            return self._holding(instruction)
+        return [
+            (each, ()) for each in self._slices if each.function.is_kernel and message.severity != "error"
+        ]
+
+    def _holding(self, text: str) -> list[tuple[Slice, Chain]]:
+        return [(each, chain) for each in self._slices if (chain := each.chain_of(text))]

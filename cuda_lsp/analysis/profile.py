@@ -44,7 +44,6 @@ def profile(section: Section, chain_of: Callable[[Frames], Chain], ptx: PtxBlock
     loops = [loop for span in spans for loop in find_loops(texts, opcodes, section.labels, span)]
     in_loop = {index for loop in loops for index in loop.body}
     facts = PtxFacts(ptx)
-    promoted = facts.promoted()
 
     slots: dict[tuple[Chain, int], int] = {}
     cost_of: list[int] = []
@@ -60,20 +59,12 @@ def profile(section: Section, chain_of: Callable[[Frames], Chain], ptx: PtxBlock
             kind = _kind(name)
             if kind is None and index not in section.spills:
                 continue
-            tags = [kind] if kind else []
             if index in section.spills:
-                tags = [Tag.SPILL_STORE if name.startswith("ST") else Tag.SPILL_LOAD]
-                tags += ([Tag.SPILL_IN_LOOP] if index in in_loop else []) + (
-                    [Tag.SPILL_TO_SHARED] if kind == Tag.SHARED else []
-                )
+                tags = _spill_tags(name, index in in_loop)
                 marked[routine] += 0 if kind == Tag.SHARED else _bits(name) // 8
-            elif kind in (Tag.LOCAL_STORE, Tag.LOCAL_LOAD):
+            else:
                 is_helper = routine > 0 and not section.frames[index]
-                tags.append(Tag.SLOW_PATH if is_helper else facts.local_cause(chain, kind == Tag.LOCAL_STORE))
-            elif kind == Tag.FP64 and chain and chain[0] in promoted:
-                tags.append(Tag.PROMOTED)
-            elif kind == Tag.DIVISION_CALL and not _DIVISION.search(texts[index]):
-                continue
+                tags = _tags(texts[index], name, chain, facts, is_helper)
             for tag in tags:
                 counts[slot][tag] = counts[slot].get(tag, 0) + 1
 
@@ -112,6 +103,26 @@ def with_live_registers(code: Code, live: list[int]) -> Code:
         packed_listing=pack(replace(listing, live=live[: len(listing.costs)])),
         has_live=True,
     )
+
+
+def _spill_tags(name: str, in_loop: bool) -> list[str]:
+    tags: list[str] = [Tag.SPILL_STORE if name.startswith("ST") else Tag.SPILL_LOAD]
+    if in_loop:
+        tags.append(Tag.SPILL_IN_LOOP)
+    if _kind(name) == Tag.SHARED:
+        tags.append(Tag.SPILL_TO_SHARED)
+    return tags
+
+
+def _tags(text: str, name: str, chain: Chain, facts: PtxFacts, is_helper: bool) -> list[str]:
+    kind = _kind(name)
+    if kind is None or (kind == Tag.DIVISION_CALL and not _DIVISION.search(text)):
+        return []
+    if kind in (Tag.LOCAL_STORE, Tag.LOCAL_LOAD):
+        return [kind, Tag.SLOW_PATH if is_helper else facts.local_cause(chain, kind == Tag.LOCAL_STORE)]
+    if kind == Tag.FP64 and chain and chain[0] in facts.promoted:
+        return [kind, Tag.PROMOTED]
+    return [kind]
 
 
 def _chains(

@@ -60,6 +60,7 @@ class PtxFacts:
                 lines.add(chain[0])
         return lines
 
+    @cached_property
     def promoted(self) -> set[int]:
         """Lines whose doubles all start as floats or constants on that line, and end as floats or a test."""
         candidates = [

@@ -8,11 +8,10 @@ from msgspec import Struct
 from cuda_lsp.analysis.notes import placed
 from cuda_lsp.build import batches
 from cuda_lsp.build.cache import Cache
+from cuda_lsp.build.failures import Output, StepFailed
 from cuda_lsp.build.inputs import key_of
-from cuda_lsp.build.job import Job, Step, StepFailed, together, write
+from cuda_lsp.build.job import Job, Step, together, write
 from cuda_lsp.build.plan import PTX
-from cuda_lsp.build.processes import Output
-from cuda_lsp.build.tools import summary
 from cuda_lsp.model.build import Assembled, Function, Message
 from cuda_lsp.model.figures import ModuleFigures
 from cuda_lsp.parse.names import parse_name
@@ -104,9 +103,10 @@ class Assembler:
         log = parse_log(output.log, relocatable=self._separate)
         figures = {each.symbol: each for each in log.functions}
         notes, errors = placed(log.messages, slices, text)
-        missing = any(each.function.is_kernel and each.symbol not in figures for each in slices)
-        if (output.status or missing) and not errors:
-            raise StepFailed(f"ptxas failed: {summary(output)}")
+        counted = {each.symbol for each in log.functions if each.resources.registers is not None}
+        missing = any(each.function.is_kernel and each.symbol not in counted for each in slices)
+        if output.blames_the_machine or ((output.status or missing) and not errors):
+            raise StepFailed(f"ptxas failed: {output.summary}")
         for each in slices:
             if found := figures.get(each.symbol):
                 called = tuple(

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import tempfile
 import zlib
 from functools import cache
 from pathlib import Path
@@ -11,7 +10,8 @@ from typing import TypeVar
 import msgspec
 import platformdirs
 
-from cuda_lsp.build.inputs import key_of, signature
+from cuda_lsp.build.inputs import key_of
+from cuda_lsp.project.files import signature
 
 T = TypeVar("T")
 
@@ -45,14 +45,8 @@ class Cache:
         with contextlib.suppress(OSError, UnicodeError):
             data = msgspec.msgpack.encode(value)
             os.makedirs(self._folder, mode=0o700, exist_ok=True)
-            descriptor, temporary = tempfile.mkstemp(dir=self._folder)
-            try:
-                with open(descriptor, "wb") as file:
-                    file.write(_checksum(data) + data)
-                os.replace(temporary, self._path(key))
-            except OSError:
-                os.unlink(temporary)
-                raise
+            # No draft that a kill could leave behind: the checksum makes a partial entry a miss.
+            Path(self._path(key)).write_bytes(_checksum(data) + data)
             self._room -= len(data)
             if self._room < 0:
                 self._trim()

@@ -9,19 +9,21 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from cuda_lsp.build.cache import Cache
+from cuda_lsp.build.failures import Fault, StepFailed, check_disk, naming_the_cause
 from cuda_lsp.build.holds import Holds
 from cuda_lsp.build.inputs import Fingerprint, Reads
-from cuda_lsp.build.job import Job, Request, StepFailed
+from cuda_lsp.build.job import Job, Request
 from cuda_lsp.build.moved import moved_build
-from cuda_lsp.build.pipeline import Pipeline, Publish
-from cuda_lsp.build.processes import Fault, Runner
+from cuda_lsp.build.pipeline import Pipeline, Publish, Restart
+from cuda_lsp.build.processes import Runner
+from cuda_lsp.build.shadow import Needs
 from cuda_lsp.build.store import load_build, save_build
 from cuda_lsp.build.tools import ToolFinder, Tools
 from cuda_lsp.model.build import Assembled, Build, Stage
-from cuda_lsp.model.errors import UserError
 from cuda_lsp.parse.names import parse_name
 from cuda_lsp.settings import Settings
 
+_ATTEMPTS = 4
 _PREVIEW_WORTH_SECONDS = 4.0  # below this the exact result is hardly later than a preview
 
 
@@ -38,7 +40,7 @@ class _Memory(Struct):
 
     last: _Last | None = None
     tools: Tools | None = None
-    folders: set[str] = field(default_factory=set)
+    needs: Needs = field(default_factory=Needs)
     seconds: float = 0.0
     no_preview: set[str] = field(default_factory=set)  # instances whose preview failed or disagreed
 
@@ -68,17 +70,14 @@ class Compiler:
         """Returns the last stage, and publishes those before. Raises UserError if there is no result."""
         unit = request.command.unit
         if unit not in request.texts and not os.path.isfile(unit):
-            raise UserError(f"{unit} is not a file.")
+            raise Fault(f"{unit} is not a file.")
         memory = self._memories.setdefault(unit, _Memory()) if request.focus else _Memory()
-        try:
-            tools = memory.tools = await self.finder.tools(request.command, request.target)
-            for _ in range(3):
-                with contextlib.closing(Job(request, tools, self.runner)) as job:
-                    if build := await self._recall(job, memory) or await self._compile(job, memory, publish):
-                        return build
-        except OSError as error:
-            name = f" ({error.filename})" if error.filename and error.errno != 28 else ""
-            raise Fault(f"Could not compile: {error.strerror or error}{name}.") from error
+        for _ in range(_ATTEMPTS):
+            with naming_the_cause():
+                memory.tools = await self.finder.tools(request.command, request.target)
+            job = Job(request, memory.tools, self.runner, memory.needs)
+            with contextlib.closing(job), naming_the_cause(), contextlib.suppress(Restart):
+                return await self._recall(job, memory) or await self._compile(job, memory, publish)
         raise Fault(f"{os.path.basename(unit)} or its headers keep changing while they are compiled.")
 
     def prime(self, request: Request, *, replace_held: bool = True) -> None:
@@ -86,8 +85,8 @@ class Compiler:
         unit = request.command.unit
         memory = self._memories.get(unit)
         if memory and memory.tools and (replace_held or not self._holds.has(unit)):
-            job = Job(request, memory.tools, self.runner)
-            self._holds.prime(job, memory.folders, memory.seconds > _PREVIEW_WORTH_SECONDS)
+            job = Job(request, memory.tools, self.runner, memory.needs)
+            self._holds.prime(job, memory.seconds > _PREVIEW_WORTH_SECONDS)
 
     def forget(self, unit: str) -> None:
         self._memories.pop(unit, None)
@@ -118,8 +117,7 @@ class Compiler:
             return build
         return None
 
-    async def _compile(self, job: Job, memory: _Memory, publish: Publish) -> Build | None:
-        """None where a file changed under it."""
+    async def _compile(self, job: Job, memory: _Memory, publish: Publish) -> Build:
         focus, plan = job.request.focus, job.tools.plan
         kernel = parse_name(focus.symbol).instance if focus and focus.symbol else None
 
@@ -127,7 +125,7 @@ class Compiler:
             memory.time(build)
             publish(build)
 
-        pipeline = Pipeline(job, self._cache, memory.known(), memory.folders, announce)
+        pipeline = Pipeline(job, self._cache, memory.known(), announce)
         build = None
         if plan:
             hold = await self._holds.take(job)
@@ -144,7 +142,9 @@ class Compiler:
                     memory.no_preview.add(kernel)
         build = build or await pipeline.plain()
         if pipeline.raced:
-            return None
+            raise Restart
+        if build.failed:
+            check_disk()
         if pipeline.survey and build.stage == Stage.COMPLETE and not build.failed and not build.limitations:
             self._remember(job, memory, build, pipeline.survey.reads, pipeline.survey.fingerprint, True)
         return build

@@ -1,24 +1,24 @@
 """From cubins to machine code by line, and then to live registers."""
 
 import asyncio
-import os
+import io
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import partial
+from typing import IO
 
 from msgspec.structs import replace
 
 from cuda_lsp.analysis.profile import profile, with_live_registers
+from cuda_lsp.build import system
 from cuda_lsp.build.assemble import Assembler, Batch
+from cuda_lsp.build.failures import Fault
 from cuda_lsp.build.job import Job, Step, together
 from cuda_lsp.build.plan import CUBIN
-from cuda_lsp.build.processes import Fault
-from cuda_lsp.build.tools import summary
 from cuda_lsp.model.build import Place
 from cuda_lsp.model.code import Chain, Code
 from cuda_lsp.parse import sass
 from cuda_lsp.parse.ptx import Slice
 
-_LINES, _LIVE = "lines.txt", "live.txt"
 _NOTHING_BY_LINE = "so nothing is known about single lines"
 _CEILING = 255
 
@@ -51,27 +51,28 @@ class Disassembler:
         # A newer nvdisasm shows the spill marks of a CUDA 12 cubin, and the toolkit's own does not.
         programs = self._job.tools.disassemblers
         order = (*programs[1:], programs[0]) if self._job.tools.version < (13,) else programs
-        if failure := await self._nvdisasm(order, ["-gi"], batch.folder, _LINES, Step.LINES):
-            self.limitations.append(f"nvdisasm cannot read this code, {_NOTHING_BY_LINE}: {failure}")
-            return
         slices = {each.symbol: each for each in batch.slices if each.symbol in self._results}
-        for symbol, text in _sections(batch.folder, _LINES):
-            if each := slices.pop(symbol, None):
-                code = await asyncio.to_thread(_code, each, text)
-                self._results[symbol] = replace(self._results[symbol], code=code)
+        with system.output_file(batch.folder) as listing:
+            if failure := await self._nvdisasm(order, ["-gi"], batch, listing, Step.LINES):
+                self.limitations.append(f"nvdisasm cannot read this code, {_NOTHING_BY_LINE}: {failure}")
+                return
+            for symbol, text in _sections(listing):
+                if each := slices.pop(symbol, None):
+                    code = await asyncio.to_thread(_code, each, text)
+                    self._results[symbol] = replace(self._results[symbol], code=code)
         if any(each.function.is_kernel for each in slices.values()):
             raise Fault("nvdisasm printed no code for a kernel that ptxas assembled.")
 
     async def _read_live(self, batch: Batch, lines: Awaitable[None]) -> None:
         programs, flags = self._job.tools.disassemblers, ["-plr", "-lrm", "count"]
-        failure = await self._nvdisasm(programs, flags, batch.folder, _LIVE, Step.LIVE)
-        await asyncio.shield(lines)
-        if not failure:
-            for symbol, text in _sections(batch.folder, _LIVE):
+        with system.output_file(batch.folder) as listing:
+            failure = await self._nvdisasm(programs, flags, batch, listing, Step.LIVE)
+            await asyncio.shield(lines)
+            for symbol, text in () if failure else _sections(listing):
                 if (result := self._results.get(symbol)) and result.code:
                     code = await asyncio.to_thread(_with_live, result.code, text)
                     self._results[symbol] = replace(result, code=code)
-        elif self._assembler.can_cut:
+        if failure and self._assembler.can_cut:
             # CUDA 12's nvdisasm gives up on a whole cubin for one kernel at the register ceiling.
             others = [
                 each for each in batch.slices if self._results[each.symbol].resources.registers != _CEILING
@@ -81,16 +82,18 @@ class Disassembler:
                 await self._read_live(Batch(others, folder), lines)
 
     async def _nvdisasm(
-        self, programs: Sequence[str], flags: list[str], folder: str, name: str, step: Step
+        self, programs: Sequence[str], flags: list[str], batch: Batch, listing: IO[bytes], step: Step
     ) -> str:
         """Why none of the programs could do it, or nothing."""
         for program in programs:
-            output = await self._job.run([program, "-c", *flags, CUBIN], folder, step, stdout=name)
+            listing.seek(0)
+            listing.truncate()
+            output = await self._job.run([program, "-c", *flags, CUBIN], batch.folder, step, listing)
             if output.status == 0:
                 return ""
-            if "nvdisasm" not in output.log:
-                raise Fault(f"nvdisasm failed: {summary(output)}")
-        return summary(output)
+            if output.blames_the_machine or "nvdisasm" not in output.log:
+                raise Fault(f"nvdisasm failed: {output.summary}")
+        return output.summary
 
 
 def _code(each: Slice, text: str) -> Code:
@@ -105,6 +108,7 @@ def _with_live(code: Code, text: str) -> Code:
     return with_live_registers(code, sass.parse_live(text))
 
 
-def _sections(folder: str, name: str) -> Iterator[tuple[str, str]]:
-    with open(os.path.join(folder, name), encoding="latin-1") as file:
-        yield from sass.sections(iter(partial(file.read, 1 << 19), ""))
+def _sections(listing: IO[bytes]) -> Iterator[tuple[str, str]]:
+    listing.seek(0)
+    text = io.TextIOWrapper(listing, encoding="latin-1")
+    return sass.sections(iter(partial(text.read, 1 << 19), ""))

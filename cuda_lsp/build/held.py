@@ -12,9 +12,10 @@ import re
 import time
 
 from cuda_lsp.build import inputs, system
+from cuda_lsp.build.failures import Output
 from cuda_lsp.build.job import Focus, Job, read, write
 from cuda_lsp.build.plan import PREPROCESSED, PTX, Plan, with_source
-from cuda_lsp.build.processes import Child, Output
+from cuda_lsp.build.processes import Child, log_limit
 from cuda_lsp.build.rewrite import mark_library_kernels
 from cuda_lsp.parse import source
 from cuda_lsp.parse.preamble import has_guard, preamble
@@ -51,7 +52,7 @@ class HeldFrontEnd:
         transport, _ = await loop.connect_read_pipe(
             lambda: asyncio.StreamReaderProtocol(reader), self._messages
         )
-        messages = asyncio.create_task(reader.read())
+        messages = asyncio.create_task(self._read_messages(reader))
         try:
             status = (await self.child.finish(self._job.runner.settings)).status
             log = (await messages).decode(errors="replace").replace(_PADDING, "")
@@ -66,11 +67,19 @@ class HeldFrontEnd:
         self.child.kill()
         self._messages.close()
 
+    async def _read_messages(self, reader: asyncio.StreamReader) -> bytes:
+        try:
+            await reader.readexactly(len(_PADDING) + log_limit(self._job.runner.settings))
+        except asyncio.IncompleteReadError as ended:
+            return ended.partial
+        system.kill_group(self.child.pid)  # the usual way then names the limit
+        return _REST.encode()
+
 
 class Hold:
     """For one file of one unit: a preprocessor, a front end, and perhaps a second one for a preview."""
 
-    def __init__(self, job: Job, plan: Plan, focus: Focus, folders: set[str], with_preview: bool) -> None:
+    def __init__(self, job: Job, plan: Plan, focus: Focus, with_preview: bool) -> None:
         self.job, self.path = job, focus.path
         self.front_end: HeldFrontEnd | None = None
         self.preview: HeldFrontEnd | None = None
@@ -81,7 +90,7 @@ class Hold:
         self._gate: int | None = None
         self._reads = inputs.Reads((), ())
         self._fingerprint: inputs.Fingerprint | None = None
-        self.primed = asyncio.create_task(self._prime(plan, folders, with_preview))
+        self.primed = asyncio.create_task(self._prime(plan, with_preview))
 
     def fits(self, job: Job) -> bool:
         """Whether it can serve this job, as far as can be told without the disk."""
@@ -108,8 +117,11 @@ class Hold:
         assert self._preprocessor
         shadow, head = self.job.shadow, self._preamble.text
         rest = source.without_line_directives(job.text_of(self.path))[len(head) :]
-        line = f"#line {head.count(chr(10)) + 1} {quoted(shadow.path(self.path))}\n"
-        shadow.write(self._beside(_BODY), ("#if 1\n" if self._preamble.guarded else "") + line + rest)
+        first_line = head.count("\n") + 1
+        reopened = "#if 1\n" if self._preamble.guarded else ""  # for the guard's #endif
+        shadow.write(
+            self._beside(_BODY), f"{reopened}#line {first_line} {quoted(shadow.path(self.path))}\n{rest}"
+        )
         self._open_gate()
         output = await self._preprocessor.finish(job.runner.settings)
         if output.status or output.log.strip():
@@ -132,18 +144,19 @@ class Hold:
         self._open_gate()
         self.job.close()
 
-    async def _prime(self, plan: Plan, folders: set[str], with_preview: bool) -> None:
+    async def _prime(self, plan: Plan, with_preview: bool) -> None:
         job, started = self.job, time.time_ns()
         with contextlib.suppress(OSError):  # then it is not current, and the usual way reports the cause
             wait = f'{_FLUSH}{_PADDING}\n#include "{_GATE}"\n#include "{_BODY}"\n'
             head = self._preamble.text + wait + ("#endif\n" if self._preamble.guarded else "")
-            self._folder, main = job.stage(job.overlays | {self.path: head}, folders)
+            self._folder, main = job.stage(job.overlays | {self.path: head})
             gate = job.shadow.path(self._beside(_GATE))
             system.make_gate(gate)
             argv = with_source(plan.preprocess, main)
-            self._preprocessor = Child(
-                job.runner.scratch, argv, self._folder, plan.environment, stdout=PREPROCESSED
-            )
+            with open(os.path.join(self._folder, PREPROCESSED), "wb") as output:
+                self._preprocessor = Child(
+                    job.runner.scratch, argv, self._folder, plan.environment, stdout=output
+                )
             deadline = time.monotonic() + job.runner.settings.compile_timeout_seconds
             while (descriptor := system.hold_gate(gate)) is None:
                 if not self._preprocessor.is_running or time.monotonic() > deadline:
@@ -160,7 +173,7 @@ class Hold:
             self.preview = HeldFrontEnd(job, plan, self.prefix) if with_preview else None
             self._reads = job.reads(files)
             fingerprint = job.fingerprint(self._reads).without(self.path)
-            if not inputs.changed_since(fingerprint.own.keys() - job.overlays.keys(), started):
+            if not inputs.changed_since(fingerprint.own.keys() - job.unsaved, started):
                 self._fingerprint = fingerprint
 
     def _other_overlays(self, job: Job) -> dict[str, str]:

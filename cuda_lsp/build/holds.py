@@ -6,16 +6,14 @@ import contextlib
 from cuda_lsp.build.held import Hold
 from cuda_lsp.build.job import Job
 
+_GROWING_SECONDS, _STEADY_SECONDS = 1, 10  # between two measures of their memory
+
 
 class Holds:
-    """The held compilers of all units, within their limits on number, memory and idle time."""
-
-    _SETTLE_SECONDS = (2, 6, 20)  # memory is measured while the front ends read, and then no more
-
     def __init__(self) -> None:
         self._held: dict[str, tuple[Hold, asyncio.Task[None]]] = {}  # by unit, oldest first
 
-    def prime(self, job: Job, folders: set[str], with_preview: bool) -> None:
+    def prime(self, job: Job, with_preview: bool) -> None:
         focus, plan, settings = job.request.focus, job.tools.plan, job.runner.settings
         held = self._held.get(job.unit)
         if focus is None or plan is None or (held and held[0].path == focus.path and held[0].fits(job)):
@@ -24,7 +22,7 @@ class Holds:
         if settings.held_files:
             for unit in list(self._held)[: max(0, len(self._held) + 1 - settings.held_files)]:
                 self.release(unit)
-            hold = Hold(job, plan, focus, folders, with_preview)
+            hold = Hold(job, plan, focus, with_preview)
             self._held[job.unit] = hold, asyncio.create_task(self._expire(job))
 
     def has(self, unit: str) -> bool:
@@ -55,14 +53,15 @@ class Holds:
             self.release(unit)
 
     async def _expire(self, job: Job) -> None:
-        settings = job.runner.settings
+        settings, before, used = job.runner.settings, -1, 0
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(settings.held_idle_seconds):
-                for pause in self._SETTLE_SECONDS:
-                    await asyncio.sleep(pause)
-                    while (
-                        sum(hold.memory() for hold, _ in self._held.values()) > settings.held_memory_mb << 20
-                    ):
+                while True:
+                    await asyncio.sleep(_STEADY_SECONDS if used == before else _GROWING_SECONDS)
+                    before = used
+                    while (used := self._memory()) > settings.held_memory_mb << 20:
                         self.release(next(iter(self._held)))
-                await asyncio.Event().wait()
         self.release(job.unit)
+
+    def _memory(self) -> int:
+        return sum(hold.memory() for hold, _ in self._held.values())

@@ -10,8 +10,8 @@ from functools import lru_cache
 from msgspec import Struct
 
 from cuda_lsp.parse import source
+from cuda_lsp.project.files import Signature, read_bytes, signature
 
-Signature = tuple[int, int, int, int] | None
 _PROBED = re.compile(r'__has_include(?:_next)?\s*\(\s*[<"]([^>"]+)')
 _SETTLE_NS = 2_000_000_000  # a coarse clock can give two writes in a row the same time
 
@@ -31,28 +31,30 @@ class Fingerprint(Struct, frozen=True):
         return Fingerprint({other: digest for other, digest in self.own.items() if other != path}, self.rest)
 
 
+class _Facts(Struct, frozen=True):
+    digest: str
+    probed: tuple[str, ...]  # the parts of the names in `__has_include`
+    renumbers: bool
+
+
 def key_of(*parts: object) -> str:
     return hashlib.blake2b(ascii(parts).encode(), digest_size=20).hexdigest()
 
 
-def signature(path: str) -> Signature:
+def read_source(path: str) -> str | None:
+    """As the compiler reads it: bytes that are not UTF-8 are kept."""
     try:
-        stat = os.stat(path)
-    except OSError:
-        return None
-    return stat.st_ctime_ns, stat.st_mtime_ns, stat.st_size, stat.st_ino
-
-
-def read_text(path: str) -> str | None:
-    try:
-        with open(path, "rb") as file:
-            return source.decode(file.read())
+        return source.decode(read_bytes(path))
     except OSError:
         return None
 
 
 def disk_digest(path: str) -> str:
-    return _on_disk(path)[0]
+    return _on_disk(path).digest
+
+
+def has_line_directives(path: str) -> bool:
+    return _on_disk(path).renumbers
 
 
 def fingerprint(reads: Reads, search_path: Iterable[str], texts: Mapping[str, str]) -> Fingerprint:
@@ -65,8 +67,9 @@ def fingerprint(reads: Reads, search_path: Iterable[str], texts: Mapping[str, st
             real_folders[folder] = os.path.realpath(folder)
         path = os.path.join(real_folders[folder], name)
         path = os.path.realpath(path) if os.path.islink(path) else path
-        own[path], probed = _of_text(texts[path]) if path in texts else _on_disk(path)
-        names.update(probed)
+        facts = _of_text(texts[path]) if path in texts else _on_disk(path)
+        own[path] = facts.digest
+        names.update(facts.probed)
     folders = sorted({*search_path, *real_folders.values()})
     seen: set[str] = set()
     present = sorted(path for folder in folders for path in _present(folder, names, seen) if path not in own)
@@ -95,17 +98,18 @@ def _present(folder: str, names: set[str], seen: set[str]) -> Iterable[str]:
         yield from _present(path, names, seen) if is_folder else [path]
 
 
-def _on_disk(path: str) -> tuple[str, tuple[str, ...]]:
+def _on_disk(path: str) -> _Facts:
     found = signature(path)
     settled = found is not None and time.time_ns() - found[0] > _SETTLE_NS
     return (_remembered if settled else _remembered.__wrapped__)(path, found)
 
 
 @lru_cache(maxsize=20_000)
-def _remembered(path: str, _signature: Signature) -> tuple[str, tuple[str, ...]]:
-    text = read_text(path)
-    return ("", ()) if text is None else _of_text(text)
+def _remembered(path: str, _signature: Signature) -> _Facts:
+    text = read_source(path)
+    return _Facts("", (), False) if text is None else _of_text(text)
 
 
-def _of_text(text: str) -> tuple[str, tuple[str, ...]]:
-    return source.digest(text), tuple(part for name in _PROBED.findall(text) for part in name.split("/"))
+def _of_text(text: str) -> _Facts:
+    probed = tuple(part for name in _PROBED.findall(text) for part in name.split("/"))
+    return _Facts(source.digest(text), probed, source.without_line_directives(text) != text)

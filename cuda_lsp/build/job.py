@@ -5,16 +5,18 @@ import itertools
 import os
 import re
 import shutil
-from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from functools import cached_property
+from typing import IO
 
 from msgspec import Struct
 
 from cuda_lsp.build import inputs
+from cuda_lsp.build.failures import Output
 from cuda_lsp.build.plan import RESPONSE_FILE, SOURCE
-from cuda_lsp.build.processes import Fault, Output, Runner
-from cuda_lsp.build.shadow import Shadow
+from cuda_lsp.build.processes import Runner
+from cuda_lsp.build.shadow import Needs, Shadow
 from cuda_lsp.build.toolchain import INCLUDE_VARIABLES
 from cuda_lsp.build.tools import Tools
 from cuda_lsp.model.build import Place
@@ -51,15 +53,12 @@ class Request(Struct, frozen=True):
     background: bool = False
     focus: Focus | None = None
     alone: tuple[Place, ...] = ()  # compile only the device functions whose names are here
-
-
-class StepFailed(Fault):
-    """A step of the staged pipeline did not do what it does under nvcc."""
+    figures_only: bool = False  # leave out the disassembly
 
 
 class Job:
-    def __init__(self, request: Request, tools: Tools, runner: Runner) -> None:
-        self.request, self.tools, self.runner = request, tools, runner
+    def __init__(self, request: Request, tools: Tools, runner: Runner, needs: Needs) -> None:
+        self.request, self.tools, self.runner, self.needs = request, tools, runner, needs
         self.unit = request.command.unit
         self.key = inputs.key_of(tools.identity, self.unit, request.command.preprocessor, request.alone)
         # In the editor the latest request matters most. A batch goes in order.
@@ -72,10 +71,16 @@ class Job:
     def overlays(self) -> dict[str, str]:
         """The texts that the compiler must see in place of what is on disk."""
         texts = dict(self.request.texts)
-        if self.unit not in texts and (on_disk := inputs.read_text(self.unit)) is not None:
-            texts[self.unit] = on_disk
+        for path in {self.unit, *self.needs.renumbered} - texts.keys():
+            if (on_disk := inputs.read_source(path)) is not None:
+                texts[path] = on_disk
         plain = {path: source.without_line_directives(text) for path, text in texts.items()}
         return {path: text for path, text in plain.items() if source.digest(text) != inputs.disk_digest(path)}
+
+    @property
+    def unsaved(self) -> set[str]:
+        """The files whose text on disk plays no part."""
+        return self.overlays.keys() & self.request.texts.keys()
 
     @cached_property
     def search_path(self) -> list[str]:
@@ -87,7 +92,7 @@ class Job:
         ]
 
     def text_of(self, path: str) -> str:
-        return self.request.texts[path] if path in self.request.texts else inputs.read_text(path) or ""
+        return self.request.texts[path] if path in self.request.texts else inputs.read_source(path) or ""
 
     def fingerprint(self, reads: inputs.Reads) -> inputs.Fingerprint:
         return inputs.fingerprint(reads, self.search_path, self.request.texts)
@@ -116,37 +121,35 @@ class Job:
         self._folders.append(self.runner.scratch.folder())
         return self._folders[-1]
 
-    def stage(
-        self, texts: Mapping[str, str], folders: Iterable[str], *, for_shell: bool = False
-    ) -> tuple[str, str]:
+    def stage(self, texts: Mapping[str, str], *, for_shell: bool = False) -> tuple[str, str]:
         """Prepares a folder to preprocess in. Returns it, and the file to give the compiler."""
         folder = self.folder()
-        wanted = [os.path.dirname(self.unit), *self.search_path, *folders]
+        wanted = [os.path.dirname(self.unit), *self.search_path, *self.needs.folders]
         self.shadow = Shadow(os.path.join(folder, "fs"), texts, filter(os.path.isdir, wanted))
-        # nvcc puts these flags before its own -include, where the project's come after it.
-        words = (
-            ["-include", "cuda_runtime.h"]
-            if any(o == "-include" for o, _ in self.request.command.preprocessor)
-            else []
-        )
-        for option, value in self.request.command.preprocessor:
-            is_path = option in PATH_OPTIONS and os.path.isabs(value)
-            if is_path and any(is_within(os.path.realpath(value), own) for own in self.tools.include_folders):
-                words += [option, value]  # the host compiler must see that nvcc names it too
-            else:
-                words += [option, self.shadow.path(os.path.realpath(value)) if is_path else value]
-        write(folder, RESPONSE_FILE, source.encode("\n".join(map(_response_word, words))))
+        write(folder, RESPONSE_FILE, source.encode("\n".join(map(_response_word, self._host_words()))))
         main = self.shadow.path(self.unit)
         if self.unit.endswith(_HEADER_ENDINGS) or (for_shell and re.search(r"[^\w@+=:./\\-]", main, re.A)):
-            write(
-                folder,
-                SOURCE,
-                source.encode(f"#include <{main}>\n" if '"' in main else f'#include "{main}"\n'),
-            )
+            include = f"#include <{main}>\n" if '"' in main else f'#include "{main}"\n'
+            write(folder, SOURCE, source.encode(include))
             main = SOURCE
         return folder, main
 
-    async def run(self, argv: Sequence[str], folder: str, step: Step, stdout: str | None = None) -> Output:
+    def _host_words(self) -> Iterator[str]:
+        pairs = self.request.command.preprocessor
+        # nvcc puts these flags before its own -include, where the project's come after it.
+        if any(option == "-include" for option, _ in pairs):
+            yield from ("-include", "cuda_runtime.h")
+        for option, value in pairs:
+            if option in PATH_OPTIONS and os.path.isabs(value):
+                real = os.path.realpath(value)
+                # The host compiler must see that nvcc names the toolkit's folders too.
+                if not any(is_within(real, own) for own in self.tools.include_folders):
+                    value = self.shadow.path(real)
+            yield from (option, value)
+
+    async def run(
+        self, argv: Sequence[str], folder: str, step: Step, stdout: IO[bytes] | None = None
+    ) -> Output:
         environment = self.tools.plan.environment if self.tools.plan else self.tools.environment
         if argv[0] == self.tools.nvcc:
             environment = self.tools.environment

@@ -1,9 +1,7 @@
 """One compile, step by step: preprocess, front end, assemble, disassemble. Each result is published."""
 
 import asyncio
-import glob
 import os
-import re
 import time
 from collections.abc import Awaitable, Callable, Mapping
 
@@ -13,40 +11,30 @@ from cuda_lsp.build import inputs, rewrite
 from cuda_lsp.build.assemble import Assembler
 from cuda_lsp.build.cache import Cache
 from cuda_lsp.build.disassemble import Disassembler
+from cuda_lsp.build.failures import Fault, Output, StepFailed
 from cuda_lsp.build.held import HeldFrontEnd, Hold
-from cuda_lsp.build.job import Job, Step, StepFailed, read, write
+from cuda_lsp.build.job import Job, Step, read, write
+from cuda_lsp.build.messages import for_display, messages_in
 from cuda_lsp.build.plan import CUBIN, PREPROCESSED, PTX, Plan, with_source
-from cuda_lsp.build.processes import Fault, Output
 from cuda_lsp.build.shadow import folders_along, with_absolute_includes
 from cuda_lsp.build.survey import Survey, own_code, survey
-from cuda_lsp.build.toolchain import NO_HOST_COMPILER
-from cuda_lsp.build.tools import summary
-from cuda_lsp.model.build import Assembled, Build, Function, Message, Place, Related, Stage
+from cuda_lsp.model.build import Assembled, Build, Function, Message, Stage
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.model.figures import ModuleFigures
-from cuda_lsp.parse.messages import missing_include, parse_messages
+from cuda_lsp.parse.messages import missing_include
 from cuda_lsp.parse.names import parse_name
-from cuda_lsp.parse.preprocessed import include_sites, included_files, is_library
+from cuda_lsp.parse.preprocessed import included_files, is_library
 
 Publish = Callable[[Build], None]
-_MACHINE_FAULT = re.compile(
-    r"No space left|quota exceeded|died (?:due to|with)|[Oo]ut of memory|signal terminated"
-)
-_MAX_MESSAGES = 200
+
+
+class Restart(Exception):
+    """A file changed under the compile, or it has learnt what its shadow lacks."""
 
 
 class Pipeline:
-    def __init__(
-        self, job: Job, cache: Cache, known: Mapping[str, Assembled], folders: set[str], publish: Publish
-    ) -> None:
-        """`folders` is the unit's memory of the folders that its shadow needs."""
-        self._job, self._cache, self._known, self._folders, self._publish = (
-            job,
-            cache,
-            known,
-            folders,
-            publish,
-        )
+    def __init__(self, job: Job, cache: Cache, known: Mapping[str, Assembled], publish: Publish) -> None:
+        self._job, self._cache, self._known, self._publish = job, cache, known, publish
         self._started = time.time_ns()
         self._seconds = 0.0
         self._announced = Stage.PREVIEW
@@ -60,7 +48,7 @@ class Pipeline:
     @property
     def raced(self) -> bool:
         """A file was written while it was being read, so it is not known which text was compiled."""
-        files = self.survey.fingerprint.own.keys() - self._job.overlays.keys() if self.survey else ()
+        files = self.survey.fingerprint.own.keys() - self._job.unsaved if self.survey else ()
         return inputs.changed_since(filter(os.path.exists, files), self._started)
 
     async def staged(self, plan: Plan, hold: Hold | None, with_preview: bool) -> Build:
@@ -80,8 +68,8 @@ class Pipeline:
             tasks.append(surveyed := asyncio.create_task(self._survey()))
             if with_preview and hold and hold.preview and rest:
                 tasks.append(asyncio.create_task(self._preview(hold.preview, hold.prefix, rest, surveyed)))
-            output, ptx = await front_end
             await surveyed
+            output, ptx = await front_end
             if self._take_messages(output, "The front end"):
                 if any(map(self._may_be_ours, self._messages)):
                     raise StepFailed("The front end rejects a library's header.")
@@ -101,45 +89,44 @@ class Pipeline:
         job, nvcc = self._job, [self._job.tools.nvcc, *self._job.tools.arguments]
         self._messages = []
         output = await self._preprocess(lambda main: [*nvcc, "--keep", main], for_shell=True)
-        ptx = [
-            path
-            for path in glob.glob(os.path.join(glob.escape(self._folder), "*.ptx"))
-            if os.path.getsize(path)
-        ]
+        ptx = self._kept(".ptx").decode("latin-1")
         if not ptx or "ptxas" not in output.log:
             if not self._take_messages(output, "nvcc"):
-                raise Fault(f"nvcc gave no figures: {summary(output)}")
+                raise Fault(f"nvcc gave no figures: {output.summary}")
             return await self._failed()
         self._take_messages(Output(0, output.log), "nvcc")
         await self._survey()
-        assembler = await asyncio.to_thread(
-            Assembler, job, read("", ptx[0]).decode("latin-1"), self._cache, {}
-        )
+        assembler = await asyncio.to_thread(Assembler, job, ptx, self._cache, {})
         assembler.adopt(output, self._folder)
         if not assembler.errors and not os.path.exists(os.path.join(self._folder, CUBIN)):
-            raise Fault(f"nvcc wrote no cubin: {summary(output)}")
+            raise Fault(f"nvcc wrote no cubin: {output.summary}")
         return await self._finish(assembler)
 
     async def _preprocess(self, argv_for: Callable[[str], list[str]], for_shell: bool) -> Output:
         """Runs again, with more of the project in the shadow, if an include led out of it."""
         job, texts = self._job, dict(self._job.overlays)
         for _ in range(3):
-            self._folder, main = job.stage(texts, self._folders, for_shell=for_shell)
-            output = await job.run(
-                argv_for(main), self._folder, Step.FIGURES, None if for_shell else PREPROCESSED
-            )
-            kept = glob.glob(os.path.join(glob.escape(self._folder), "*.ii"))
-            text = read("", kept[0]) if kept else b""
+            self._folder, main = job.stage(texts, for_shell=for_shell)
+            with open(os.path.join(self._folder, PREPROCESSED), "wb") as file:
+                output = await job.run(
+                    argv_for(main), self._folder, Step.FIGURES, None if for_shell else file
+                )
+            text = self._kept(".ii")
             files = included_files(text) if job.shadow.root else {}
             if not job.shadow.missed(files):
                 self._text = job.shadow.hide(text)
                 return Output(output.status, output.log.replace(job.shadow.root or "\0", ""))
             own = job.reads(files).own
-            self._folders |= folders_along(own)
+            job.needs.folders.update(folders_along(own))
             texts = with_absolute_includes(own) | texts
         raise UserError(
             "An include reaches an edited file by a path that hides its unsaved text. Save the file."
         )
+
+    def _kept(self, ending: str) -> bytes:
+        """nvcc names its intermediate files after the source."""
+        found = (read(self._folder, name) for name in os.listdir(self._folder) if name.endswith(ending))
+        return next(filter(None, found), b"")
 
     async def _front_end(
         self, plan: Plan, held: HeldFrontEnd | None, rest: bytes | None
@@ -177,27 +164,20 @@ class Pipeline:
                 await asyncio.shield(surveyed)
                 if previewed := list(assembler.functions()):
                     self._announce(assembler, Stage.PREVIEW)
-        except (OSError, UserError):
+        except (OSError, UserError, Restart):
             pass  # the exact result follows, and reports what is really wrong
         self._previewed = previewed
 
     async def _survey(self) -> None:
         job, text = self._job, self._text
         self.survey = await asyncio.to_thread(lambda: survey(job, text, job.reads(included_files(text))))
+        if not self.survey.renumbered <= job.needs.renumbered:
+            job.needs.renumbered.update(self.survey.renumbered)
+            raise Restart
 
     def _take_messages(self, output: Output, tool: str) -> bool:
-        """Whether the source has errors. A failure that names none is a fault."""
-        if "cc1plus'" in output.log and "cannot execute" in output.log:
-            raise UserError(NO_HOST_COMPILER)
-        unit = self._job.unit
-        end = Place(unit, self._job.text_of(unit).rstrip().count("\n") + 1)
-        found = parse_messages(output.log, self._job.resolve, end)
-        errors = [message for message in found if message.severity == "error"]
-        if output.status and (
-            not errors or output.status < 0 or any(_MACHINE_FAULT.search(e.text) for e in errors)
-        ):
-            raise StepFailed(f"{tool} failed: {summary(output)}")
-        self._messages += found
+        """Whether the source has errors."""
+        self._messages += messages_in(output, tool, self._job)
         return output.status != 0
 
     def _may_be_ours(self, message: Message) -> bool:
@@ -214,6 +194,8 @@ class Pipeline:
     async def _finish(self, assembler: Assembler) -> Build:
         self._seconds = (time.time_ns() - self._started) / 1e9
         if assembler.batches and not assembler.errors:
+            if self._job.request.figures_only:
+                return self._build(assembler, Stage.FIGURES)
             self._announce(assembler, Stage.FIGURES)
             disassembler = Disassembler(self._job, assembler)
             self._limitations = disassembler.limitations
@@ -229,9 +211,7 @@ class Pipeline:
         job = self._job
         assert self.survey
         functions = assembler.functions() if assembler else ()
-        messages = [message for message in self._messages if message.severity != "hint"]
-        messages = list(dict.fromkeys([*messages, *(assembler.errors if assembler else ())]))
-        messages = sorted(messages, key=lambda message: message.severity != "error")[:_MAX_MESSAGES]
+        messages = for_display([*self._messages, *(assembler.errors if assembler else ())], self._text, job)
         return Build(
             command=job.request.command,
             arch=job.request.target.real,
@@ -240,7 +220,7 @@ class Pipeline:
             stage=stage,
             sources=replace(self.survey.sources, missing=tuple(filter(None, map(missing_include, messages)))),
             functions=functions,
-            messages=tuple(self._with_includers(messages)),
+            messages=messages,
             module=(assembler and assembler.figures) or ModuleFigures(),
             launches=self.survey.launches,
             sites=rewrite.launch_sites(self._messages, functions, self.survey.sources.own),
@@ -248,24 +228,3 @@ class Pipeline:
             limitations=tuple(dict.fromkeys(self._limitations)),
             seconds=self._seconds,
         )
-
-    def _with_includers(self, messages: list[Message]) -> list[Message]:
-        """Adds to each error in a header the includes that lead to it, so that every file can show it."""
-        unit = self._job.unit
-        elsewhere = [m for m in messages if m.severity == "error" and m.place and m.place.file != unit]
-        sites = include_sites(self._text, self._job.resolve) if elsewhere else {}
-        result = []
-        for message in messages:
-            related = list(message.related)
-            if (
-                message in elsewhere
-                and message.place
-                and not any("included from" in each.text for each in related)
-            ):
-                file, seen = (related[-1].place if related else message.place).file, {unit}
-                while file not in seen and (site := sites.get(file)):
-                    seen.add(file)
-                    related.append(Related(site, "included from here"))
-                    file = site.file
-            result.append(replace(message, related=tuple(related)))
-        return result

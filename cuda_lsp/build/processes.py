@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import itertools
 import os
 import subprocess
 import threading
@@ -11,35 +10,25 @@ from collections.abc import Mapping, Sequence
 from typing import IO
 
 import psutil
-from msgspec import Struct
 
 from cuda_lsp.build import system
+from cuda_lsp.build.failures import Output
 from cuda_lsp.build.scratch import Scratch
 from cuda_lsp.build.slots import Slots
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.settings import Settings
 
-_CHECK_SECONDS = 0.5
+_CHECK_SECONDS, _MEMORY_SECONDS = 0.1, 0.5  # measuring memory reads every process's status
 _MB = 1 << 20
-_MAX_LOG = 8 * _MB
-_serial = itertools.count()
+_LOG_SHARE = 16  # messages are read into memory, so they get only this part of the limit on output
 
 
-class Fault(UserError):
-    """A tool or the machine failed, and the source is not to blame. Trying again may work."""
-
-
-class LimitExceeded(UserError):
-    pass
-
-
-class Output(Struct, frozen=True):
-    status: int
-    log: str
+def log_limit(limits: Settings) -> int:
+    return limits.output_limit_mb * _MB // _LOG_SHARE
 
 
 class Child:
-    """A tool with all that it starts. Its messages go to a file in its folder, or to `log`."""
+    """A tool with all that it starts. Its messages are in its result, unless they go to `log`."""
 
     def __init__(
         self,
@@ -48,24 +37,22 @@ class Child:
         folder: str,
         environment: Mapping[str, str],
         *,
-        stdout: str | None = None,
+        stdout: IO[bytes] | None = None,
         log: int | None = None,
     ) -> None:
         self.name = os.path.basename(argv[0])
-        self._scratch, self._folder = scratch, folder
-        self._log_path = os.path.join(folder, f"{next(_serial)}.log")
-        with contextlib.ExitStack() as files:
-            errors: IO[bytes] | int = files.enter_context(open(self._log_path, "wb"))
-            errors = errors if log is None else log
-            self._process = subprocess.Popen(
-                argv,
-                cwd=folder,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=files.enter_context(open(os.path.join(folder, stdout), "wb")) if stdout else errors,
-                stderr=errors,
-                **system.OWN_GROUP,
-            )
+        self._scratch, self._folder, self._stdout = scratch, folder, stdout
+        self._log = system.output_file(folder)
+        messages = self._log if log is None else log
+        self._process = subprocess.Popen(
+            argv,
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=stdout or messages,
+            stderr=messages,
+            **system.OWN_GROUP,
+        )
         self.pid = self._process.pid
         self._released = False
         scratch.track(self.pid, True)
@@ -91,24 +78,28 @@ class Child:
                 loop.call_soon_threadsafe(ended.set)
 
         threading.Thread(target=wait, daemon=True).start()
-        deadline = time.monotonic() + limits.compile_timeout_seconds
+        measured = time.monotonic()
+        deadline = measured + limits.compile_timeout_seconds
         try:
             while not ended.is_set():
                 try:
                     async with asyncio.timeout(_CHECK_SECONDS):
                         await ended.wait()
                 except TimeoutError:
-                    self._check_running(limits, deadline)
+                    if time.monotonic() - measured > _MEMORY_SECONDS:
+                        self._check_running(limits, deadline)
+                        measured = time.monotonic()
                 self._check_output(limits)
+            self._log.seek(0)
+            return Output(self._process.returncode, self._log.read().decode(errors="replace"))
         finally:
             self.kill()
-        with open(self._log_path, "rb") as file:
-            return Output(self._process.returncode, file.read(_MAX_LOG).decode(errors="replace"))
 
     def kill(self) -> None:
         if self._released:
             return
         self._released = True
+        self._log.close()
         if self._process.returncode != 0:
             system.kill_group(self.pid)
         if self._process.returncode is None:
@@ -124,12 +115,22 @@ class Child:
             raise self._stopped(f"used more than {limits.compiler_memory_mb} MB", "compilerMemoryMb")
 
     def _check_output(self, limits: Settings) -> None:
+        if _size(self._log) > log_limit(limits):
+            raise self._stopped(
+                f"printed more than {log_limit(limits) / _MB:g} MB of messages", "outputLimitMb"
+            )
+        sizes = [_size(self._stdout)] if self._stdout and not self._stdout.closed else []
         with contextlib.suppress(FileNotFoundError), os.scandir(self._folder) as entries:
-            if any(entry.stat().st_size > limits.output_limit_mb * _MB for entry in entries):
-                raise self._stopped(f"wrote more than {limits.output_limit_mb} MB", "outputLimitMb")
+            sizes += [entry.stat().st_size for entry in entries]
+        if max(sizes, default=0) > limits.output_limit_mb * _MB:
+            raise self._stopped(f"wrote more than {limits.output_limit_mb} MB", "outputLimitMb")
 
-    def _stopped(self, why: str, setting: str) -> LimitExceeded:
-        return LimitExceeded(f"{self.name} {why} and was stopped. The setting {setting} raises this limit.")
+    def _stopped(self, why: str, setting: str) -> UserError:
+        return UserError(f"{self.name} {why} and was stopped. The setting {setting} raises this limit.")
+
+
+def _size(file: IO[bytes]) -> int:
+    return os.fstat(file.fileno()).st_size
 
 
 class Runner:
@@ -153,7 +154,7 @@ class Runner:
         *,
         rank: tuple[int, int] | None = None,
         background: bool = False,
-        stdout: str | None = None,
+        stdout: IO[bytes] | None = None,
     ) -> Output:
         """Without a rank it starts at once: that is for questions that take milliseconds."""
         slots = self._background if background else self._foreground

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable
+from itertools import pairwise
 
 from cuda_lsp.model.build import Function, Message, Place
 from cuda_lsp.parse.declarations import Declaration
@@ -63,22 +64,21 @@ def launch_sites(
 
 def only_kernel(text: bytes, code: OwnCode, name: Name) -> bytes:
     """The text with nothing left that instantiates a kernel, and the address of this one taken."""
-    kept = [each for each in code.declarations if each.name == name.base]
+    kept = {each for each in code.declarations if each.name == name.base}
     keep = f'\n# 1 "<preview>"\nvoid* cuda_lsp_preview = (void*)&{name.instance};\n'
     return _emptied(text, code, kept) + keep.encode()
 
 
 def only_functions(text: bytes, code: OwnCode, places: Collection[Place]) -> bytes:
     """The text with no kernel's code, and these device functions kept though nothing calls them."""
-    wanted = [each for each in code.declarations if each.name and code.place_at(each.name_start) in places]
-    result = _emptied(text, code, wanted)
-    for each in reversed(wanted):
-        start = code.output_offset(each.start)
-        result = result[:start] + b"__attribute__((used)) " + result[start:]
-    return result
+    chosen = set(places)
+    wanted = [each for each in code.declarations if each.name and code.place_at(each.name_start) in chosen]
+    result = _emptied(text, code, set(wanted))
+    cuts = [0, *(code.output_offset(each.start) for each in wanted), len(result)]
+    return b"__attribute__((used)) ".join(result[start:end] for start, end in pairwise(cuts))
 
 
-def _emptied(text: bytes, code: OwnCode, kept: list[Declaration]) -> bytes:
+def _emptied(text: bytes, code: OwnCode, kept: set[Declaration]) -> bytes:
     result = bytearray(text)
     for each in code.declarations:
         head = code.masked[each.start : each.body or each.end]

@@ -7,18 +7,20 @@ import shutil
 import subprocess
 import sys
 import tempfile
-
-import psutil
+from typing import IO
 
 from cuda_lsp.build import system
 
-_PREFIX = "cuda-lsp-"
+_PREFIX, _LOCK = "cuda-lsp-", "cuda-lsp.lock"
+_REAPER = os.path.join(os.path.dirname(__file__), "reaper.py")
 
 
 class Scratch:
     def __init__(self) -> None:
         self._root: str | None = None
         self._reaper: subprocess.Popen[bytes] | None = None
+        self._lock: IO[bytes] | None = None
+        _sweep()
 
     def folder(self) -> str:
         """A new, empty folder."""
@@ -32,25 +34,27 @@ class Scratch:
                 self._reaper.stdin.write(b"%s%d\n" % (b"+" if running else b"-", pid))
 
     def close(self) -> None:
+        if self._lock:
+            self._lock.close()
         if self._reaper:
             self._reaper.communicate()
         if self._root:
             shutil.rmtree(self._root, ignore_errors=True)
-        self._root = self._reaper = None
+        self._root = self._reaper = self._lock = None
 
     def _begin(self) -> None:
         self.close()
-        sweep()
-        self._root = os.path.realpath(tempfile.mkdtemp(prefix=f"{_PREFIX}{os.getpid()}-"))
+        root = os.path.realpath(tempfile.mkdtemp(prefix=_PREFIX, dir=system.temporary_folder()))
+        try:
+            self._lock = open(os.path.join(root, _LOCK), "wb")  # noqa: SIM115
+        except OSError:
+            os.rmdir(root)
+            raise
+        with contextlib.suppress(OSError):  # where there are no locks, nothing is swept either
+            system.lock(self._lock.fileno())
+        self._root = root
         self._reaper = subprocess.Popen(
-            [
-                sys.executable,
-                "-I",
-                "-S",
-                "-B",
-                os.path.join(os.path.dirname(__file__), "reaper.py"),
-                self._root,
-            ],
+            [sys.executable, "-I", "-S", "-B", _REAPER, root],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -59,9 +63,13 @@ class Scratch:
         )
 
 
-def sweep() -> None:
-    """Removes the folders of runs that died together with their reaper."""
-    for folder in glob.glob(os.path.join(glob.escape(tempfile.gettempdir()), f"{_PREFIX}[0-9]*-*")):
-        owner = os.path.basename(folder).removeprefix(_PREFIX).partition("-")[0]
-        if owner.isdigit() and len(owner) < 10 and not psutil.pid_exists(int(owner)):
-            shutil.rmtree(folder, ignore_errors=True)
+def _sweep() -> None:
+    """Removes the folders of runs that died together with their reaper.
+
+    A process id would not tell: it is used again after a reboot, and means nothing in another container.
+    """
+    for path in glob.glob(os.path.join(glob.escape(system.temporary_folder()), f"{_PREFIX}*", _LOCK)):
+        with contextlib.suppress(OSError):
+            with open(path, "r+b", buffering=0) as file:
+                system.lock(file.fileno())
+            shutil.rmtree(os.path.dirname(path), ignore_errors=True)

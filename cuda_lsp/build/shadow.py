@@ -9,10 +9,20 @@ import re
 import shutil
 from collections.abc import Iterable, Mapping
 
-from cuda_lsp.build.inputs import read_text
+from msgspec import Struct, field
+
+from cuda_lsp.build.inputs import read_source
 from cuda_lsp.parse import source
+from cuda_lsp.project.files import parents
 
 _ABSOLUTE_INCLUDE = re.compile(r'(?m)^(\s*#\s*include\s*["<])(?=/)')
+
+
+class Needs(Struct, frozen=True):
+    """What compiles of a unit have shown that its shadow must hold, besides the unsaved files."""
+
+    folders: set[str] = field(default_factory=set)  # that its includes pass through
+    renumbered: set[str] = field(default_factory=set)  # headers with #line
 
 
 class Shadow:
@@ -22,9 +32,8 @@ class Shadow:
         self._texts = texts
         if not texts:
             return
-        real = {
-            above for folder in (*folders, *map(os.path.dirname, texts)) for above in _with_parents(folder)
-        }
+        real = set(folders)
+        real |= {above for path in (*real, *texts) for above in parents(path)}
         for folder in sorted(real, key=len):
             os.makedirs(self.path(folder), exist_ok=True)
             try:
@@ -69,19 +78,13 @@ class Shadow:
 
 def folders_along(spelled: Iterable[str]) -> set[str]:
     """Every real folder that these paths pass through."""
-    return {os.path.realpath(folder) for path in spelled for folder in _with_parents(os.path.dirname(path))}
+    return {os.path.realpath(folder) for path in spelled for folder in parents(path)}
 
 
 def with_absolute_includes(paths: Iterable[str]) -> dict[str, str]:
     """Files that have to be in the shadow so that their includes can lead into it."""
-    texts = {os.path.realpath(path): read_text(path) or "" for path in paths}
+    texts = {os.path.realpath(path): read_source(path) or "" for path in paths}
     return {path: text for path, text in texts.items() if _ABSOLUTE_INCLUDE.search(text)}
-
-
-def _with_parents(folder: str) -> Iterable[str]:
-    yield folder
-    while (parent := os.path.dirname(folder)) != folder:
-        yield (folder := parent)
 
 
 def _copy_headers(entry: os.DirEntry[str], destination: str) -> None:

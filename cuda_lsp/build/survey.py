@@ -1,18 +1,21 @@
 """What the preprocessed text tells, read while the front end works on it."""
 
+import os
 import re
 from collections.abc import Callable
 from functools import cache
 
 from msgspec import Struct
 
-from cuda_lsp.build.inputs import Fingerprint, Reads
+from cuda_lsp.build.inputs import Fingerprint, Reads, has_line_directives
 from cuda_lsp.build.job import Job
 from cuda_lsp.model.build import Launch, Place, Sources
+from cuda_lsp.model.command import PATH_OPTIONS
 from cuda_lsp.parse import source
 from cuda_lsp.parse.arch_macros import arch_dependent_names
 from cuda_lsp.parse.launches import find_launches
 from cuda_lsp.parse.preprocessed import OwnCode, is_library
+from cuda_lsp.project.files import parents
 
 _ASKS_FOR_POSITION = re.compile(r"__builtin_(?:LINE|COLUMN)|source_location")
 _MAX_MACRO_LINES = 40
@@ -23,6 +26,7 @@ class Survey(Struct, frozen=True):
     fingerprint: Fingerprint
     sources: Sources
     launches: tuple[Launch, ...]
+    renumbered: frozenset[str]  # headers on disk that have #line
 
 
 def own_code(job: Job, text: bytes, reads: Reads) -> OwnCode:
@@ -54,9 +58,21 @@ def survey(job: Job, text: bytes, reads: Reads) -> Survey:
         unread = {Place(path, 0) for path in fingerprint.own}
     system = frozenset(map(job.resolve, reads.system))
     sources = Sources(
-        fingerprint.own, system, numbered=frozenset(numbered | unread), quoting=frozenset(quoting)
+        own=fingerprint.own,
+        system=system,
+        links=_links(job, reads),
+        numbered=frozenset(numbered | unread),
+        quoting=frozenset(quoting),
     )
-    return Survey(reads, fingerprint, sources, launches)
+    on_disk = fingerprint.own.keys() - job.request.texts.keys() - {job.unit}
+    return Survey(reads, fingerprint, sources, launches, frozenset(filter(has_line_directives, on_disk)))
+
+
+def _links(job: Job, reads: Reads) -> frozenset[str]:
+    named = (value for option, value in job.request.command.preprocessor if option in PATH_OPTIONS)
+    steps = {step for path in (*reads.own, *named) for step in (path, *parents(path))}
+    links = map(os.path.split, filter(os.path.islink, steps))
+    return frozenset(os.path.join(os.path.realpath(folder), name) for folder, name in links)
 
 
 def _fragile_lines(code: OwnCode, line_text: Callable[[Place], str]) -> tuple[set[Place], set[Place]]:

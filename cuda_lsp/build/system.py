@@ -6,17 +6,22 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterable
-from typing import Any
+from typing import IO, Any
 
 # Named pipes and symbolic links, which the staged pipeline needs, are only relied on here.
 CAN_STAGE = sys.platform == "linux"
 
 if sys.platform == "win32":
+    import msvcrt
+
     OWN_GROUP: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
 
     def kill_group(pid: int) -> None:
         taskkill = os.path.join(os.environ["SYSTEMROOT"], "System32", "taskkill.exe")
         subprocess.run([taskkill, "/F", "/T", "/PID", str(pid)], capture_output=True, check=False)
+
+    def lock(descriptor: int) -> None:
+        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
 
     def lower_priority(pid: int) -> None:
         import psutil
@@ -25,12 +30,18 @@ if sys.platform == "win32":
             psutil.Process(pid).nice(psutil.IDLE_PRIORITY_CLASS)
 
 else:
+    import fcntl
+
     OWN_GROUP: dict[str, Any] = {"process_group": 0}
 
     def kill_group(pid: int) -> None:
         """Killing nvcc alone would leave cicc running."""
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(pid, signal.SIGKILL)
+
+    def lock(descriptor: int) -> None:
+        """Held until it is closed or its process dies. Raises OSError where another holds it."""
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
     def lower_priority(pid: int) -> None:
         with contextlib.suppress(OSError):
@@ -48,8 +59,25 @@ else:
             return None
 
 
+def output_file(folder: str) -> IO[bytes]:
+    """For what a tool prints. Tools ignore a failed write, so it is kept where no full disk can cut it."""
+    if sys.platform == "linux":
+        return open(os.memfd_create("output"), "w+b")
+    import tempfile  # the reaper, which must start quickly, loads this file too
+
+    return tempfile.TemporaryFile(dir=folder)
+
+
+def temporary_folder() -> str:
+    """Unlike tempfile.gettempdir, this never turns to the working folder when the disk is full."""
+    named = (os.environ.get(name, "") for name in ("TMPDIR", "TEMP", "TMP"))
+    return next((folder for folder in named if os.path.isabs(folder) and os.path.isdir(folder)), "/tmp")
+
+
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def find_program(name: str, folders: Iterable[str]) -> str | None:

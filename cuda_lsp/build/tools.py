@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from cuda_lsp.build import system, toolchain
-from cuda_lsp.build.inputs import key_of, signature
+from cuda_lsp.build.failures import Fault, Output
+from cuda_lsp.build.inputs import key_of
 from cuda_lsp.build.plan import (
     CUBIN,
     RESPONSE_FILE,
@@ -19,9 +20,10 @@ from cuda_lsp.build.plan import (
     listed_variables,
     read_plan,
 )
-from cuda_lsp.build.processes import Fault, Output, Runner
+from cuda_lsp.build.processes import Runner
 from cuda_lsp.model.command import Command, Target
 from cuda_lsp.model.errors import UserError
+from cuda_lsp.project.files import signature
 
 DEFAULT_TARGET = Target("compute_80", "sm_80")
 _MAX_REMEMBERED = 256
@@ -83,7 +85,7 @@ class ToolFinder:
         about = await self._run([nvcc, "--version"], environment)
         release = re.search(r"release [\d.]+, V(\d+)\.(\d+)\.(\d+)", about.log)
         if release is None:
-            raise Fault(f"{nvcc} does not answer as nvcc does: {summary(about)}")
+            raise Fault(f"{nvcc} does not answer as nvcc does: {about.summary}")
         version = tuple(map(int, release.groups()))
         arguments = (
             *(["-ccbin", command.host_compiler] if command.host_compiler else []),
@@ -95,6 +97,8 @@ class ToolFinder:
             *(f"-Xcompiler=@{RESPONSE_FILE}", "-o", CUBIN),
         )
         dryrun = await self._run([nvcc, "--dryrun", *arguments, SOURCE], environment)
+        if dryrun.blames_the_machine:
+            raise Fault(f"nvcc failed: {dryrun.summary}")
         if dryrun.status:
             await self._explain_refusal(nvcc, version, target, dryrun, environment)
         variables = listed_variables(dryrun.log)
@@ -144,7 +148,10 @@ class ToolFinder:
                 answer = await self._run(
                     [program, "--query-gpu=compute_cap", "--format=csv,noheader"], environment
                 )
+        except TimeoutError:
+            return None
         except (OSError, UserError):
+            self._local_target = None  # that was no answer, so it is asked again
             return None
         found = re.match(r"(\d+)\.(\d)\s", answer.log)
         return found and Target(f"compute_{found[1]}{found[2]}", f"sm_{found[1]}{found[2]}")
@@ -158,13 +165,6 @@ class ToolFinder:
             return await self._runner.run(argv, folder, environment)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
-
-
-def summary(output: Output) -> str:
-    """How a tool ended, short and printable."""
-    last = next((line.strip() for line in reversed(output.log.splitlines()) if line.strip()), "no message")
-    ending = f"killed by signal {-output.status}" if output.status < 0 else f"exit status {output.status}"
-    return f"{ending}, {''.join(filter(str.isprintable, last))[:200]}"
 
 
 def _state(programs: Sequence[str]) -> str:

@@ -17,7 +17,8 @@ from cuda_lsp.features.view import FileView
 from cuda_lsp.model.build import Build
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.parse.preprocessed import is_library
-from cuda_lsp.session.planner import Planner, serves
+from cuda_lsp.session.planner import Planner
+from cuda_lsp.session.unit_search import UnitSearch
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -99,7 +100,7 @@ def views(
     holding = {each.place.file for one in builds for each in one.functions}
     for file in [path, *sorted(build.sources.own.keys() - {path})]:
         is_project = not is_library(file)
-        text = inputs.read_text(file) or "" if file == path or is_project else ""
+        text = inputs.read_source(file) or "" if file == path or is_project else ""
         if file == path or (
             path == build.command.unit and is_project and (file in holding or "cuda-lsp" in text)
         ):
@@ -117,22 +118,20 @@ def shown_path(path: str) -> str:
 
 
 async def _requests(planner: Planner, path: str, texts: Mapping[str, str], unit: str | None) -> list[Request]:
-    text = texts[path] if path in texts else inputs.read_text(path)
+    text = texts[path] if path in texts else inputs.read_source(path)
     if text is None:
         raise UserError(f"{shown_path(path)} is not a file that can be read.")
     candidates = [unit] if unit else await asyncio.to_thread(planner.candidates, path, text)
     if not candidates:
         raise UserError(f"{shown_path(path)} is not CUDA, and no CUDA unit includes it.")
-    including = None
-    for candidate in candidates:
-        requests = await planner.requests(candidate, texts if candidate == path else {**texts, path: text})
-        if candidate == path or len(candidates) == 1:
-            break
-        build = await planner.compiler.compile(requests[0])
-        if serves(build, path, text):
+    search = UnitSearch(path, candidates)
+    while True:
+        requests = await planner.requests(
+            search.unit, texts if search.unit == path else {**texts, path: text}
+        )
+        if search.is_settled:
             return requests
-        including = including or (requests if path in build.sources.own else None)
-    return including or requests
+        search.consider(await planner.compiler.compile(requests[0]), text)
 
 
 def _errors(build: Build) -> list[str]:

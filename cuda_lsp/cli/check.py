@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from cuda_lsp import __version__
 from cuda_lsp.build import inputs
-from cuda_lsp.cli import batch
+from cuda_lsp.cli import COULD_NOT_ANALYSE, EXPECTATION_BROKEN, batch
 from cuda_lsp.cli.options import add_compile_options, with_planner
 from cuda_lsp.cli.output import print_json, printable
 from cuda_lsp.features.expectations import breaches
@@ -57,7 +57,9 @@ def run(args: argparse.Namespace) -> int:
         totals = f"{count(outcome.kernels, 'kernel')} in {count(len(outcome.files), 'file')}"
         broken, errors = count(len(outcome.broken), "broken expectation"), count(len(outcome.errors), "error")
         print(f"{totals}: {broken}, {errors}.")
-    return 2 if batch.report_errors(outcome.errors) else int(bool(outcome.broken))
+    if batch.report_errors(outcome.errors):
+        return COULD_NOT_ANALYSE
+    return EXPECTATION_BROKEN if outcome.broken else 0
 
 
 async def _check(planner: Planner, args: argparse.Namespace) -> _Outcome:
@@ -67,7 +69,7 @@ async def _check(planner: Planner, args: argparse.Namespace) -> _Outcome:
     async def one(path: str) -> None:
         # An expectation holds for all of a header's instances, whichever unit has them.
         is_header = os.path.isfile(path) and not planner.project.is_unit(path)
-        annotated = is_header and "__global__" in (inputs.read_text(path) or "")
+        annotated = is_header and "__global__" in (inputs.read_source(path) or "")
         for unit in (planner.project.includers(path) if annotated else []) or [""]:
             analysed = await batch.analyse(planner, path, unit=unit or None)
             outcome.errors += analysed.errors

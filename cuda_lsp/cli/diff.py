@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from cuda_lsp.analysis.instances import Instance, instances_of, match
 from cuda_lsp.build import inputs
-from cuda_lsp.cli import batch
+from cuda_lsp.cli import COULD_NOT_ANALYSE, batch
 from cuda_lsp.cli.options import add_compile_options, with_planner
 from cuda_lsp.cli.output import print_json, print_table, printable
 from cuda_lsp.features import markdown as md
@@ -58,12 +58,14 @@ def run(args: argparse.Namespace) -> int:
         )
     elif args.markdown:
         cells = [[md.code(row[0]), md.code(row[1]), *row[2:]] for row in rows]
-        print("\n\n".join(([md.table(_HEADERS, cells)] if rows else []) + [md.plain(summary)]))
+        if rows:
+            print(md.table(_HEADERS, cells), end="\n\n")
+        print(md.plain(summary))
     else:
         if rows:
             print_table(_HEADERS, rows)
         print(printable(summary))
-    return 2 * batch.report_errors(outcome.errors)
+    return COULD_NOT_ANALYSE if batch.report_errors(outcome.errors) else 0
 
 
 async def _diff(planner: Planner, args: argparse.Namespace) -> _Outcome:
@@ -73,7 +75,7 @@ async def _diff(planner: Planner, args: argparse.Namespace) -> _Outcome:
     base = {
         path: text
         for path, text in revision.texts(revision.sources).items()
-        if text != inputs.read_text(path)
+        if text != inputs.read_source(path)
     }
     outcome = _Outcome([], 0, [])
 
@@ -87,7 +89,7 @@ async def _diff(planner: Planner, args: argparse.Namespace) -> _Outcome:
     async def one(unit: str) -> None:
         # One after the other, so that the second assembles only the kernels that differ.
         after = await instances(unit, {}, os.path.exists(unit) or not revision.has(unit))
-        before = await instances(unit, base, revision.has(unit) or not revision.contains(unit))
+        before = await instances(unit, base, not revision.lacks(unit))
         if before is not None and after is not None:
             for old, new in zip(before or [[]] * len(after), after or [[]] * len(before), strict=True):
                 _compare(old, new, outcome)
@@ -108,7 +110,7 @@ def _units(planner: Planner, paths: list[str], revision: Revision, base: dict[st
         reached = set(base).union(
             *(project.includers(changed) for changed in base if not project.is_unit(changed))
         )
-        units.update(unit for unit in project.units(path) if unit in reached or not revision.has(unit))
+        units.update(unit for unit in project.units(path) if unit in reached or revision.lacks(unit))
         units.update(
             gone
             for gone in base

@@ -3,6 +3,7 @@
 import argparse
 import os
 
+from cuda_lsp.cli import COULD_NOT_ANALYSE
 from cuda_lsp.cli.options import add_compile_options, with_planner
 from cuda_lsp.cli.output import printable
 from cuda_lsp.session.doctor import diagnose
@@ -17,4 +18,4 @@ def run(args: argparse.Namespace) -> int:
     path = args.file and os.path.realpath(args.file)
     text, is_well = with_planner(args, lambda planner: diagnose(planner, path, {}))
     print(printable(text))
-    return 0 if is_well else 2
+    return 0 if is_well else COULD_NOT_ANALYSE

@@ -7,6 +7,7 @@ import os
 import sys
 
 from cuda_lsp import __version__
+from cuda_lsp.cli import COULD_NOT_ANALYSE
 from cuda_lsp.model.errors import UserError
 
 _COMMANDS = {
@@ -18,7 +19,6 @@ _COMMANDS = {
     "occupancy": "the occupancy calculator",
     "doctor": "the tools found, the command used for a file, and what to fix",
 }
-COULD_NOT_ANALYSE = 2
 
 
 def main() -> int:

@@ -7,11 +7,11 @@ import os
 
 from msgspec import Struct
 
-from cuda_lsp.analysis.functions import standing_alone
+from cuda_lsp.analysis.functions import uncalled
 from cuda_lsp.analysis.instances import Instance, instances_of
 from cuda_lsp.build import inputs
 from cuda_lsp.build.job import Request
-from cuda_lsp.cli import batch
+from cuda_lsp.cli import COULD_NOT_ANALYSE, batch
 from cuda_lsp.cli.options import add_compile_options, with_planner
 from cuda_lsp.cli.output import print_json, print_table, printable
 from cuda_lsp.features import report
@@ -42,7 +42,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    args.set += ["lineHints=all"] if args.all_lines else []
+    if args.all_lines:
+        args.set.append("lineHints=all")
     errors: list[str] = []
 
     async def work(planner: Planner) -> list[_Section]:
@@ -59,11 +60,12 @@ def run(args: argparse.Namespace) -> int:
     else:
         for section in sections:
             _print(section)
-    return 2 * batch.report_errors(errors)
+    return COULD_NOT_ANALYSE if batch.report_errors(errors) else 0
 
 
 async def _sections(planner: Planner, path: str, has_idle_core: bool, errors: list[str]) -> list[_Section]:
-    places = standing_alone(path, outline(inputs.read_text(path) or ""))
+    file_outline = outline(inputs.read_source(path) or "")
+    places = uncalled(path, file_outline, ())
     tasks: dict[str, asyncio.Task[Build | None]] = {}
 
     async def compile_alone(request: Request) -> Build | None:
@@ -83,10 +85,12 @@ async def _sections(planner: Planner, path: str, has_idle_core: bool, errors: li
     errors += analysed.errors
     sections, settings = [], planner.settings
     for request, build in analysed.builds:
-        wanted = not build.failed and next(batch.views(planner, path, [build])).wanted_alone()
+        if build.failed and not build.functions:
+            continue
+        wanted = not build.failed and uncalled(path, file_outline, build.functions)
         views = batch.views(planner, path, [build], await alone(request) if wanted else None)
         screens = [(view, Screen(view.text, [(Rendered(view, settings), True)], settings)) for view in views]
-        sections += [_Section(path, build, screens)] if build.functions or not build.failed else []
+        sections.append(_Section(path, build, screens))
     for task in tasks.values():
         task.cancel()
     return sections

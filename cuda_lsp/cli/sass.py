@@ -5,7 +5,7 @@ import fnmatch
 import os
 
 from cuda_lsp.build import inputs
-from cuda_lsp.cli import batch
+from cuda_lsp.cli import COULD_NOT_ANALYSE, batch
 from cuda_lsp.cli.options import add_compile_options, with_planner
 from cuda_lsp.cli.output import printable
 from cuda_lsp.features.listings import listing
@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
     if batch.report_errors(
         [*analysed.errors, *(note for _, build in analysed.builds for note in build.limitations)]
     ):
-        return 2
+        return COULD_NOT_ANALYSE
     for _, build in analysed.builds:
         here = [
             f for f in build.functions if path == build.command.unit or any(p.file == path for p in f.places)
@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
             raise UserError(f"No kernel is named {args.kernel}. There are: {', '.join(names) or 'none'}.")
         for function in sorted(chosen, key=lambda each: (each.place, each.symbol)):
             found = listing(
-                function, build, "ptx" if args.ptx else "sass", lambda file: inputs.read_text(file) or ""
+                function, build, "ptx" if args.ptx else "sass", lambda file: inputs.read_source(file) or ""
             )
             print(printable("\n".join(found.lines)), end="\n\n")
     return 0

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from cuda_lsp.analysis.instances import Instance
-from cuda_lsp.features.view import FileView, Group
+from cuda_lsp.features.groups import Group
+from cuda_lsp.features.view import FileView
 from cuda_lsp.parse.annotations import Annotation
 from cuda_lsp.parse.names import short_name
 from cuda_lsp.settings import FINDING_CODES
@@ -38,7 +39,7 @@ def breaches(view: FileView) -> Iterator[Breach]:
 def current_terms(group: Group) -> str:
     """The tightest terms that all its instances meet."""
     instances = group.everywhere
-    terms = ["no-spill"] * (not any(each.spill for each in instances))
+    terms = [] if any(each.spill for each in instances) else ["no-spill"]
     terms.append(f"regs<={max(each.registers for each in instances)}")
     percents = [each.sizing.occupancy.percent for each in instances if each.sizing]
     if len(percents) == len(instances):
@@ -49,7 +50,7 @@ def current_terms(group: Group) -> str:
 
 def _annotation_problems(view: FileView, annotation: Annotation) -> Iterator[str]:
     if annotation.verb == "allow":
-        codes = allowed_codes(annotation) or [""]
+        codes = annotation.codes or [""]
         if unknown := [code for code in codes if code not in FINDING_CODES]:
             yield f"Cannot allow '{unknown[0]}'. The codes are {', '.join(FINDING_CODES)}."
     elif annotation.verb != "expect":
@@ -57,22 +58,11 @@ def _annotation_problems(view: FileView, annotation: Annotation) -> Iterator[str
     else:
         function = annotation.function
         lines = range(function.first_line, function.line + 1) if function else (annotation.target,)
-        groups = [group for group in view.groups if group.line in lines]
+        groups = [view.group_by_line[line] for line in lines if line in view.group_by_line]
         # A kernel can be missing from this unit: a template, or one that the preprocessor leaves out.
         if not groups and not (function and (function.is_kernel or function.is_template)):
             yield "This expectation is not above a kernel."
         yield from _problems(annotation.text, [each for group in groups for each in group.everywhere])
-
-
-def allowed_codes(annotation: Annotation) -> list[str]:
-    """What follows the list of codes is the author's reason."""
-    listed = re.match(r"[\w-]+(?:\s*,\s*[\w-]+)*", annotation.text)
-    codes = re.findall(r"[\w-]+", listed[0]) if listed else []
-    return (
-        codes + [word for word in annotation.text[listed.end() :].split()[:7] if word in FINDING_CODES]
-        if listed
-        else []
-    )
 
 
 def _problems(terms: str, instances: Sequence[Instance]) -> Iterator[str]:

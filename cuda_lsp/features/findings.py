@@ -1,15 +1,15 @@
 """Diagnostics from the tools' messages, launches and expectations."""
 
 import os
+from collections.abc import Iterator
 
 from cuda_lsp.analysis.instances import Instance
-from cuda_lsp.analysis.launching import may_launch
-from cuda_lsp.analysis.lines import frames
+from cuda_lsp.analysis.lines import Use, frames
 from cuda_lsp.features.advisories import advisory_for
 from cuda_lsp.features.expectations import breaches
 from cuda_lsp.features.placing import allowed_in, merged, on_line
 from cuda_lsp.features.shown import Finding
-from cuda_lsp.features.view import FileView, Use
+from cuda_lsp.features.view import FileView
 from cuda_lsp.model.build import Launch, Message, Note, Related
 from cuda_lsp.parse.messages import missing_include
 from cuda_lsp.parse.names import parse_name, readable, short_name
@@ -38,22 +38,15 @@ def figure_findings(view: FileView) -> list[Finding]:
         for note in use.function.assembled.notes
         if (finding := _from_note(view, use, note))
     ]
-    by_name: dict[str, list[Instance]] = {}
-    for instance in view.instances[0]:
-        by_name.setdefault(instance.name.base, []).append(instance)
-    launches = [launch for launch in view.build.launches if launch.place.file == view.path]
-    found += filter(None, (_from_launch(view, launch, by_name.get(launch.kernel, [])) for launch in launches))
+    found += _launch_findings(view)
     found += [on_line(view, each.line, "expectation", "error", each.message) for each in breaches(view)]
     return merged(view, found)
 
 
 def _from_message(view: FileView, message: Message) -> Finding | None:
     if message.place is None:
-        return (
-            on_line(view, 1, "compile", message.severity, message.text)
-            if message.severity != "error"
-            else None
-        )
+        is_error = message.severity == "error"
+        return None if is_error else on_line(view, 1, "compile", message.severity, message.text)
     if message.place.file == view.path:
         return on_line(
             view,
@@ -85,7 +78,7 @@ def _from_note(view: FileView, use: Use, note: Note) -> Finding | None:
         group.line for group in view.groups if any(each.function is function for each in group.instances)
     )
     line = next((place.line for place in own if place.file == view.path), None) or next(anchors, None)
-    if line is None or allowed_in(view, use, "advisory" if advisory else "compile"):
+    if line is None or allowed_in(view, function, "advisory" if advisory else "compile"):
         return None
     token = "" if note.chain else parse_name(function.symbol).base
     if advisory is None:
@@ -98,15 +91,24 @@ def _from_note(view: FileView, use: Use, note: Note) -> Finding | None:
     )
 
 
-def _from_launch(view: FileView, launch: Launch, named: list[Instance]) -> Finding | None:
-    """Only where every instance that the launch can mean is certain to fail."""
-    meant = [each for each in named if may_launch(launch, each.name)]
-    reasons = [each.launches.failure(launch, each.function) for each in meant]
-    if not meant or not all(reasons) or allowed_in(view, Use(meant[0].function, view.build), "launch"):
-        return None
-    related = (Related(meant[0].function.place, f"{short_name(meant[0].name)} is defined here"),)
-    text = f"This launch fails on {view.build.arch}. {reasons[0]}"
-    return on_line(view, launch.place.line, "launch", "error", text, related=related)
+def _launch_findings(view: FileView) -> Iterator[Finding]:
+    """Only where every instance that a launch can mean is certain to fail."""
+    meant: dict[Launch, list[Instance]] = {}
+    for instance in view.instances[0]:
+        for launch in instance.launches.of(instance.function):
+            meant.setdefault(launch, []).append(instance)
+    failing = {
+        launch: instances[0]
+        for launch, instances in meant.items()
+        if all(each.launches.failure(launch, each.function) for each in instances)
+    }
+    for launch in view.build.launches if failing else ():
+        kernel = failing.get(view.instances[0][0].launches.first_like(launch))
+        if kernel and launch.place.file == view.path and not allowed_in(view, kernel.function, "launch"):
+            related = (Related(kernel.function.place, f"{short_name(kernel.name)} is defined here"),)
+            reason = kernel.launches.failure(launch, kernel.function)
+            text = f"This launch fails on {view.build.arch}. {reason}"
+            yield on_line(view, launch.place.line, "launch", "error", text, related=related)
 
 
 def advised(message: Message) -> str:

@@ -2,11 +2,12 @@
 
 from cuda_lsp.analysis.functions import DeviceFunction
 from cuda_lsp.analysis.instances import Instance
-from cuda_lsp.analysis.lines import LineCost, peak
+from cuda_lsp.analysis.lines import LineCost, Use, peak
 from cuda_lsp.analysis.unrolling import unrolling
+from cuda_lsp.features.groups import Group
 from cuda_lsp.features.meanings import format_bytes
 from cuda_lsp.features.shown import Hint, Invocation, Lens, count
-from cuda_lsp.features.view import FileView, Group, Use
+from cuda_lsp.features.view import FileView
 from cuda_lsp.model.code import Tag
 from cuda_lsp.parse.names import short_name
 from cuda_lsp.settings import Settings
@@ -22,14 +23,13 @@ def kernel_hint(view: FileView, group: Group, width: int) -> Hint:
 
 def uninstantiated_hints(view: FileView) -> list[Hint]:
     compiled = {group.definition for group in view.groups}
-    taken = {group.line for group in view.groups}
     return [
         Hint(
             each.line,
             "template not instantiated" if each.is_template else f"not compiled for {view.build.arch}",
         )
         for each in view.outline.definitions
-        if each.is_kernel and each not in compiled and each.line not in taken
+        if each.is_kernel and each not in compiled and each.line not in view.group_by_line
     ]
 
 
@@ -39,9 +39,9 @@ def lenses(view: FileView, group: Group, width: int) -> list[Lens]:
     found = []
     if instance.name.arguments or len(group.instances) > 1 or not group.definition:
         spilling = sum(each.spill > 0 for each in group.instances)
-        title = f"{short_name(instance.name, 50)}: 1 of {len(group.instances)}" + (
-            f", {spilling} spill" if spilling else ""
-        )
+        title = f"{short_name(instance.name, 50)}: 1 of {len(group.instances)}"
+        if spilling:
+            title += f", {spilling} spill"
         found.append(Lens(group.line, title, Invocation("selectInstance", target)))
     borrowed = ["borrowed flags"] if instance.build.command.borrowed else []
     if rest := [*_fitted(view, instance, width)[1], *borrowed]:
@@ -53,19 +53,18 @@ def lenses(view: FileView, group: Group, width: int) -> list[Lens]:
 
 def function_label(function: DeviceFunction) -> str:
     if called := function.called:
-        spill = called.resources.spill_stores
+        figures = called.resources
         parts = [f"{'called' if function.kind == 'called' else 'compiled alone'}: {called.registers} regs"]
-        parts += [f"spill {format_bytes(spill)}"] if spill > 0 else []
-        return SEPARATOR.join(
-            parts + ([f"stack {format_bytes(called.resources.stack)}"] if called.resources.stack else [])
-        )
+        sizes = {"spill": figures.spill_stores, "stack": figures.stack}
+        parts += [f"{name} {format_bytes(size)}" for name, size in sizes.items() if size > 0]
+        return SEPARATOR.join(parts)
     if not function.sites:
         return "no code in this unit"
     costs = [cost for _, cost in function.sites]
     at_most = "≤" if len({(cost.instructions, cost.live) for cost in costs}) > 1 else ""
-    live = max(cost.live for cost in costs)
-    parts = [f"inlined{f' ×{len(costs)}' * (len(costs) > 1)}: {at_most}{costs[0].instructions} instr"]
-    return SEPARATOR.join(parts + ([f"{at_most}{live} live"] if live else []))
+    copies = f" ×{len(costs)}" if len(costs) > 1 else ""
+    label, live = f"inlined{copies}: {at_most}{costs[0].instructions} instr", max(cost.live for cost in costs)
+    return f"{label}{SEPARATOR}{at_most}{live} live" if live else label
 
 
 def detail_hints(view: FileView, settings: Settings) -> list[Hint]:
@@ -83,8 +82,7 @@ def detail_hints(view: FileView, settings: Settings) -> list[Hint]:
                 cost = costs.get(line, LineCost())
                 if label := _line_label(use, cost, loops.get(line, ""), line in peaks, settings):
                     labels[line] = label
-    kernels = {group.line for group in view.groups}
-    return [Hint(line, label) for line, label in labels.items() if line not in kernels]
+    return [Hint(line, label) for line, label in labels.items() if line not in view.group_by_line]
 
 
 def _owner_of_loop(view: FileView, line: int) -> Use | None:
@@ -98,12 +96,12 @@ def _line_label(use: Use, cost: LineCost, loop: str, is_peak: bool, settings: Se
     total = use.function.code.instructions if use.function.code else 0
     heavy = cost.instructions >= max(_HEAVY_INSTRUCTIONS, total * _HEAVY_SHARE)
     show_all = settings.line_hints == "all"
-    spills = count(cost.spills, "spill") * bool(cost.spills)
+    spills = count(cost.spills, "spill") if cost.spills else ""
     local = f"{cost.counts[Tag.ARRAY]} local" if cost.counts[Tag.ARRAY] else ""
     if not (cost.instructions and (show_all or heavy or is_peak or spills or local)):
         return loop
     instructions = f"{cost.instructions} instr"
-    live = f"{cost.live} live{' ▲ peak' * is_peak}" if cost.live and (is_peak or show_all) else ""
+    live = f"{cost.live} live{' ▲ peak' if is_peak else ''}" if cost.live and (is_peak or show_all) else ""
     parts = [loop, instructions, live, spills, local]
     return SEPARATOR.join(_fit(parts, [loop, instructions], settings.hint_width)[0])
 
@@ -121,10 +119,8 @@ def _fit(parts: list[str], least_needed: list[str], width: int) -> tuple[list[st
 def _fitted(view: FileView, instance: Instance, width: int) -> tuple[list[str], list[str]]:
     """The parts of a kernel hint that fit the width, and the others."""
     before = view.before.get(instance.key)
-    registers, spill = (
-        f"{instance.registers} regs",
-        f"spill {format_bytes(instance.spill)}" if instance.spill else "",
-    )
+    registers = f"{instance.registers} regs"
+    spill = f"spill {format_bytes(instance.spill)}" if instance.spill else ""
     if before and before.registers != instance.registers:
         registers += f" ({instance.registers - before.registers:+})"
     if before and before.spill != instance.spill:

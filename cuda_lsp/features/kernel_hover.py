@@ -10,11 +10,12 @@ from cuda_lsp.analysis.next_step import next_step
 from cuda_lsp.analysis.occupancy import occupancy
 from cuda_lsp.features import markdown as md
 from cuda_lsp.features.figure_cells import FIGURE_HEADERS, figure_cells, figure_summary
+from cuda_lsp.features.groups import Group
 from cuda_lsp.features.line_hover import local_memory_causes
 from cuda_lsp.features.meanings import explain_resources
 from cuda_lsp.features.provenance import provenance
 from cuda_lsp.features.shown import count, spill_sizes
-from cuda_lsp.features.view import FileView, Group
+from cuda_lsp.features.view import FileView
 from cuda_lsp.model.build import Stage
 from cuda_lsp.parse.names import parse_name, short_name
 
@@ -77,10 +78,11 @@ def _occupancy(view: FileView, instance: Instance) -> str:
             f"threads for each SM, limited by {' and '.join(result.limiters)}. "
             f"The block size is from {source}."
         )
-        text += f" Next step: {md.plain(step.rstrip('.'))}." if step else ""
-        return text + (
-            " It is an upper bound: the dynamic shared memory is not known." if sizing.is_upper_bound else ""
-        )
+        if step:
+            text += f" Next step: {md.plain(step.rstrip('.'))}."
+        if sizing.is_upper_bound:
+            text += " It is an upper bound: the dynamic shared memory is not known."
+        return text
     used = usage(instance.function, instance.build.arch)
     results = [(block, found) for block in _BLOCK_SIZES if (found := occupancy(used, block))]
     if not results:
@@ -122,7 +124,5 @@ def _instances(view: FileView, group: Group) -> str:
         ]
         for key in shown
     ]
-    more = (
-        f"\n\n{count(len(keys) - len(shown), 'more instance')}, none worse." if len(keys) > len(shown) else ""
-    )
-    return md.table(["", "Instance", *archs], rows) + more
+    table, left_out = md.table(["", "Instance", *archs], rows), len(keys) - len(shown)
+    return f"{table}\n\n{count(left_out, 'more instance')}, none worse." if left_out else table

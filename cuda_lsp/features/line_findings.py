@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
-from cuda_lsp.analysis.lines import LineCost, costs_with_frames, routine_symbol
+from cuda_lsp.analysis.lines import LineCost, Use, costs_with_frames, routine_symbol
 from cuda_lsp.features.placing import allowed_in, merged, on_line
 from cuda_lsp.features.shown import Finding, accesses, count, spill_sizes
-from cuda_lsp.features.view import FileView, Use
+from cuda_lsp.features.view import FileView
 from cuda_lsp.model.build import Place
 from cuda_lsp.model.code import Tag
 from cuda_lsp.parse.names import parse_name, short_name
+from cuda_lsp.parse.outline import Outline
 from cuda_lsp.settings import FindingCode
 
 DOUBLE_LITERAL = re.compile(r"(?<![\w.])(?:(?:\d+\.\d*|\.\d+)(?:[eE][+-]?\d+)?|\d+[eE][+-]?\d+)(?![\w.])")
@@ -22,7 +24,7 @@ def line_findings(view: FileView) -> list[Finding]:
     worst: dict[tuple[int, FindingCode], list[tuple[LineCost, Use]]] = {}
     for use in view.uses:
         for key, cost in _noted_lines(view, use).items():
-            if not allowed_in(view, use, key[1]):
+            if not allowed_in(view, use.function, key[1]):
                 worst.setdefault(key, []).append((cost, use))
     found = [finding for key, costs in worst.items() if (finding := _from_costs(view, *key, costs))]
     flagged = {finding.line for finding in found if finding.code == "spill"}
@@ -94,29 +96,30 @@ def _from_costs(
 def _means_doubles(view: FileView, line: int) -> bool:
     """The line names the type, or a variable or function that is declared with it."""
     outline, definition = view.outline, view.outline.definition_at(line)
-    declared = re.findall(r"\bdouble\b[\s*&]*(?:const\b\s*)?(\w+)", outline.masked)
-    local = outline.masked[definition.start : definition.end] if definition else ""
+    named = _doubles_in(outline).intersection(re.findall(r"\w+", outline.masked_lines[line - 1]))
     # A name that this function declares as a float is not the double of another function.
-    doubles = {"double", *declared} - set(re.findall(r"\bfloat\b[\s*&]*(\w+)", local))
-    return not doubles.isdisjoint(re.findall(r"\w+", outline.masked_lines[line - 1]))
+    local = outline.masked[definition.start : definition.end] if definition and named else ""
+    return not named.issubset(re.findall(r"\bfloat\b[\s*&]*(\w+)", local))
+
+
+@lru_cache(maxsize=1)
+def _doubles_in(outline: Outline) -> set[str]:
+    return {"double", *re.findall(r"\bdouble\b[\s*&]*(?:const\b\s*)?(\w+)", outline.masked)}
 
 
 def _unmarked_spills(view: FileView, use: Use) -> Iterator[Finding]:
     """Spills that ptxas counts and no instruction is marked for go on the function's name."""
     function = use.function
     figures = {callee.symbol: callee.resources for callee in function.assembled.callees}
-    marked = (
-        {routine_symbol(function, r): r.marked_spill_bytes for r in function.code.routines}
-        if function.code
-        else {}
-    )
+    routines = function.code.routines if function.code else ()
+    marked = {routine_symbol(function, each): each.marked_spill_bytes for each in routines}
     for symbol, resources in (figures | {function.symbol: function.resources}).items():
         total = resources.spill_stores + resources.spill_loads
         is_callee = symbol != function.symbol or not function.is_kernel
         if (
             total <= marked.get(symbol, 0)
             or symbol not in function.definitions
-            or allowed_in(view, use, "spill")
+            or allowed_in(view, function, "spill")
         ):
             continue
         place = function.places[function.definitions[symbol]]

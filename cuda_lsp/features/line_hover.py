@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from cuda_lsp.analysis.functions import DeviceFunction
-from cuda_lsp.analysis.lines import LineCost, costs_with_frames
+from cuda_lsp.analysis.lines import LineCost, Use, costs_with_frames
 from cuda_lsp.features import markdown as md
 from cuda_lsp.features.shown import accesses, count, spill_sizes
-from cuda_lsp.features.view import FileView, Use
+from cuda_lsp.features.view import FileView
 from cuda_lsp.model.build import Place
 from cuda_lsp.model.code import Tag
 from cuda_lsp.parse.names import parse_name, readable, short_name
@@ -27,8 +27,9 @@ def line_hover(view: FileView, line: int) -> str:
         return ""
     use, cost = found
     kernel = md.code(short_name(parse_name(use.function.symbol)))
-    title = f"**{count(cost.instructions, 'instruction')}** in {kernel}"
-    title += f" on {use.build.arch}" + (f", with up to {cost.live} live registers" if cost.live else "")
+    title = f"**{count(cost.instructions, 'instruction')}** in {kernel} on {use.build.arch}"
+    if cost.live:
+        title += f", with up to {cost.live} live registers"
     here = Place(view.path, line)
     chains = [own for _, own in costs_with_frames(use.function, use.build.sources.system)]
     facts = [*_mix(cost), *_spills(cost), *local_memory_causes(cost.counts), *_inlining(here, cost, chains)]
@@ -97,7 +98,7 @@ def _inlining(here: Place, cost: LineCost, chains: list[list[Place]]) -> Iterato
     for label, places in ((f"**{cost.inlined} inlined from**", inner), ("**Inlined at**", outer)):
         if places:
             links = ", ".join(md.link(place, here.file) for place in places[:_MAX_SITES])
-            yield f"{label} {links}{', …' * (len(places) > _MAX_SITES)}."
+            yield f"{label} {links}{', …' if len(places) > _MAX_SITES else ''}."
 
 
 def _sass(use: Use, costs: set[int]) -> str:

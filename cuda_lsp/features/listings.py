@@ -22,9 +22,9 @@ class Listing(Struct, frozen=True):
 def listing(function: Function, build: Build, kind: str, text_of: Callable[[str], str]) -> Listing:
     lines_of = cache(lambda path: text_of(path).split("\n"))
     registers = function.resources.registers
-    title = f"// {short_name(parse_name(function.symbol), 100)} on {build.arch}" + (
-        f", {registers} registers" if registers else ""
-    )
+    title = f"// {short_name(parse_name(function.symbol), 100)} on {build.arch}"
+    if registers:
+        title += f", {registers} registers"
     result = Listing([title], [[]])
     current = None
     for own, text in (_ptx_rows if kind == "ptx" else _sass_rows)(function, build):

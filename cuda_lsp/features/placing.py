@@ -5,10 +5,9 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from cuda_lsp.features.expectations import allowed_codes
 from cuda_lsp.features.shown import Finding
-from cuda_lsp.features.view import FileView, Use
-from cuda_lsp.model.build import Related
+from cuda_lsp.features.view import FileView
+from cuda_lsp.model.build import Function, Related
 from cuda_lsp.model.figures import Severity
 from cuda_lsp.settings import FindingCode
 
@@ -37,26 +36,18 @@ def on_line(
     return Finding(line, start, end, code, severity, text, related)
 
 
-def allowed_in(view: FileView, use: Use, code: str) -> bool:
+def allowed_in(view: FileView, function: Function, code: str) -> bool:
     """An `allow` above a kernel covers what is inlined into it."""
-    place = use.function.place
-    return place.file == view.path and bool(view.annotations) and _allowed(view, place.line, code, True)
-
-
-def _allowed(view: FileView, line: int, code: str, whole_functions_only: bool = False) -> bool:
-    for each in view.annotations:
-        if each.verb == "allow" and code in allowed_codes(each):
-            if each.function and each.function.first_line <= line <= each.function.last_line:
-                return True
-            if each.target == line and not whole_functions_only:
-                return True
-    return False
+    return function.place.file == view.path and view.allowances.get((function.place.line, code), False)
 
 
 def merged(view: FileView, findings: Iterable[Finding]) -> list[Finding]:
     kept: dict[tuple[int, str], Finding] = {}
     for finding in sorted(findings, key=lambda each: (each.line, _SEVERITIES.index(each.severity))):
-        if finding.code in view.policy.disabled_diagnostics or _allowed(view, finding.line, finding.code):
+        if (
+            finding.code in view.policy.disabled_diagnostics
+            or (finding.line, finding.code) in view.allowances
+        ):
             continue
         first = kept.setdefault((finding.line, finding.code), finding)
         if finding.message not in first.message and first.message.count("\n") < 3:

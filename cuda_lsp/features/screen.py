@@ -7,11 +7,12 @@ from msgspec.structs import replace
 
 from cuda_lsp.analysis.linemap import LineMap
 from cuda_lsp.features import actions, findings, hints
+from cuda_lsp.features.groups import Group
 from cuda_lsp.features.kernel_hover import kernel_hover
 from cuda_lsp.features.line_findings import line_findings
 from cuda_lsp.features.line_hover import function_hover, line_hover
 from cuda_lsp.features.shown import Action, Finding, Hint, Lens, State
-from cuda_lsp.features.view import FileView, Group
+from cuda_lsp.features.view import FileView
 from cuda_lsp.model.build import Stage
 from cuda_lsp.settings import Settings
 
@@ -60,6 +61,10 @@ class Layer:
     def map(self) -> LineMap:
         return LineMap(self.view.outline.lines, self._lines)
 
+    @property
+    def mark(self) -> str:
+        return "" if self.state == "exact" else "~"
+
     def marked(self, markdown: str) -> str:
         return _STATE_NOTES[self.state] + markdown
 
@@ -98,13 +103,14 @@ class Screen:
             line: _marked(layer.rendered.kernel_hints[group.key], line, layer)
             for line, (layer, group) in self.kernels.items()
         }
-        for layer, others in (
-            (self.figures, self.figures and self.figures.rendered.other_kernel_hints),
-            (self.details, self.details and self.details.rendered.detail_hints),
-        ):
-            for hint in others or ():
-                if layer and (line := layer.map.forward(hint.line)):
-                    found.setdefault(line, _marked(hint, line, layer))
+        others: list[tuple[Layer, Hint]] = []
+        if self.figures:
+            others += [(self.figures, hint) for hint in self.figures.rendered.other_kernel_hints]
+        if self.details:
+            others += [(self.details, hint) for hint in self.details.rendered.detail_hints]
+        for layer, hint in others:
+            if line := layer.map.forward(hint.line):
+                found.setdefault(line, _marked(hint, line, layer))
         return [found[line] for line in sorted(found) if line <= len(self.lines)]
 
     @cached_property
@@ -113,12 +119,7 @@ class Screen:
         if layer is None:
             return []
         moved = ((lens, layer.map.forward(lens.line)) for lens in layer.rendered.lenses)
-        mark = "~" if layer.state != "exact" else ""
-        return [
-            replace(lens, line=line, title=mark * any(map(str.isdigit, lens.title)) + lens.title)
-            for lens, line in moved
-            if line
-        ]
+        return [replace(lens, line=line, title=_lens_title(lens, layer)) for lens, line in moved if line]
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -171,13 +172,15 @@ class Screen:
 
     def actions(self, first: int, last: int, archs: Sequence[str]) -> list[Action]:
         """Edits are offered only from results for this very text."""
-        found = []
+        found: list[Action] = []
+        shown = set(self.findings)
         for layer, finding in self._findings():
-            if layer.state == "exact" and first <= finding.line <= last and finding in self.findings:
+            if layer.state == "exact" and first <= finding.line <= last and finding in shown:
                 found += actions.finding_actions(layer.view, finding)
-        if (layer := self.figures) and (group := self.group_to_tune(first)):  # type: ignore[assignment]
-            found += [actions.expect_action(layer.view, group)] if layer.state == "exact" else []
-            found += actions.command_actions(layer.view, group, archs)
+        if self.figures and (group := self.group_to_tune(first)):
+            if self.figures.state == "exact":
+                found.append(actions.expect_action(self.figures.view, group))
+            found += actions.command_actions(self.figures.view, group, archs)
         return found
 
     def group_to_tune(self, line: int) -> Group | None:
@@ -201,5 +204,10 @@ class Screen:
             yield from ((self.details, each) for each in self.details.rendered.line_findings)
 
 
+def _lens_title(lens: Lens, layer: Layer) -> str:
+    """Only figures can be out of date."""
+    return layer.mark + lens.title if any(map(str.isdigit, lens.title)) else lens.title
+
+
 def _marked(hint: Hint, line: int, layer: Layer) -> Hint:
-    return Hint(line, ("~" if layer.state != "exact" else "") + hint.label, hint.kernel, layer.state)
+    return Hint(line, layer.mark + hint.label, hint.kernel, layer.state)

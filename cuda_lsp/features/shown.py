@@ -63,7 +63,7 @@ def apply_edit(text: str, edit: Edit) -> str:
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def spill_sizes(resources: Resources) -> str:

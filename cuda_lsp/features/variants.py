@@ -1,18 +1,22 @@
-"""What if: edits and flags worth compiling, and which of their results are worth offering."""
+"""What if: the edits to a kernel that are worth compiling."""
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from cuda_lsp.analysis.architectures import limits
+from cuda_lsp.analysis.instances import Instance
 from cuda_lsp.analysis.launching import threads, usage
 from cuda_lsp.analysis.occupancy import occupancy
+from cuda_lsp.features.groups import Group
 from cuda_lsp.features.shown import Edit
-from cuda_lsp.features.view import FileView, Group
+from cuda_lsp.features.view import FileView
 from cuda_lsp.parse.outline import Definition
 
 _SMEM_SPILLING = 'asm volatile(".pragma \\"enable_smem_spilling\\";");'
+_QUALIFIER = re.compile(r"(?:\w+\s*::\s*)+$")
 UNKNOWN_BLOCK = 256
 _MAX_BOUNDS = 4  # each one is a compile
 
@@ -24,6 +28,12 @@ class Variant(Struct, frozen=True):
     spills_to_shared: bool = False
 
 
+class _BlockSize(NamedTuple):
+    written: str
+    threads: int
+    caveat: str
+
+
 def variants(view: FileView, group: Group) -> list[Variant]:
     definition = group.definition
     if definition is None or "__maxnreg__" in view.outline.masked[definition.start : definition.body]:
@@ -32,39 +42,48 @@ def variants(view: FileView, group: Group) -> list[Variant]:
 
 
 def _launch_bounds(view: FileView, group: Group, definition: Definition) -> Iterator[Variant]:
-    outline, worst = view.outline, group.instances[0]
-    arch, bound = limits(worst.build.arch), worst.function.max_threads
-    if arch is None or (bound and not definition.bounds):  # a macro holds its bounds
-        return
-    launched = [
-        threads(e, each.name) or 0 for each in group.everywhere for e in each.launches.of(each.function)
-    ]
-    largest = max(launched, default=0) or UNKNOWN_BLOCK
-    caveat = "" if launched and all(launched) else f" (for blocks of up to {largest} threads)"
-    sizes, current = [(str(largest), largest, caveat)], []
-    if definition.bounds and bound:
+    bound = group.instances[0].function.max_threads
+    if bound and definition.bounds:
         start, end = definition.bounds
-        current = _arguments(view.text[view.text.index("(", start) + 1 : end - 1])
-        # A launch of unknown size may well need the bound that is there.
-        sizes = [(current[0], bound, ""), *sizes * (largest < bound and all(launched))]
+        current, gap = _arguments(view.text[view.text.index("(", start) + 1 : end - 1]), ""
+    elif not bound:
+        head = view.outline.masked[definition.start : definition.name_start]
+        start = end = definition.start + len(_QUALIFIER.sub("", head))
+        current, gap = [], " "
     else:
-        head = outline.masked[definition.start : definition.name_start]
-        start = end = definition.start + len(re.sub(r"(?:\w+\s*::\s*)+$", "", head))
-    for written, block, note in sizes:
-        found = occupancy(usage(worst.function, worst.build.arch), block)
-        now = found.blocks_per_sm if found else 1
-        most = min(arch.max_blocks_per_sm, arch.max_threads_per_sm // block)
-        wanted = (
-            [now // 2, 1, now - 1, now * 3 // 4] if worst.spill else [now + 1, now + 2, now * 3 // 2, most]
-        )
-        counts = list(dict.fromkeys(each for each in [*wanted, now] if 1 <= each <= most))
-        for blocks in counts[: _MAX_BOUNDS // len(sizes)]:
-            if (arguments := [written, str(blocks), *current[2:]]) != current:
+        return  # a macro holds its bounds
+    sizes = _block_sizes(group, current)
+    for size in sizes:
+        for blocks in _block_counts(group.instances[0], size.threads)[: _MAX_BOUNDS // len(sizes)]:
+            if (arguments := [size.written, str(blocks), *current[2:]]) != current:
                 text = f"__launch_bounds__({', '.join(arguments)})"
-                edit = Edit(
-                    outline.position_at(start), outline.position_at(end), text + (" " if start == end else "")
-                )
-                yield Variant(f"Use {' '.join(text.split())}", edit, note)
+                edit = Edit(view.outline.position_at(start), view.outline.position_at(end), text + gap)
+                yield Variant(f"Use {' '.join(text.split())}", edit, size.caveat)
+
+
+def _block_sizes(group: Group, current: list[str]) -> list[_BlockSize]:
+    """The bound that is there, and that of the largest launch."""
+    launched = [
+        threads(launch, each.name) for each in group.everywhere for launch in each.launches.of(each.function)
+    ]
+    largest = max(filter(None, launched), default=UNKNOWN_BLOCK)
+    caveat = "" if launched and all(launched) else f" (for blocks of up to {largest} threads)"
+    fitted = _BlockSize(str(largest), largest, caveat)
+    if not (bound := group.instances[0].function.max_threads):
+        return [fitted]
+    kept = _BlockSize(current[0], bound, "")
+    # A launch of unknown size may well need the bound that is there.
+    return [kept, fitted] if all(launched) and largest < bound else [kept]
+
+
+def _block_counts(worst: Instance, block: int) -> list[int]:
+    """Blocks for each SM, likeliest first: fewer to end a spill, else more to raise occupancy."""
+    arch, found = limits(worst.build.arch), occupancy(usage(worst.function, worst.build.arch), block)
+    if arch is None or found is None:
+        return []
+    now, most = found.blocks_per_sm, min(arch.max_blocks_per_sm, arch.max_threads_per_sm // block)
+    wanted = [now // 2, 1, now - 1, now * 3 // 4] if worst.spill else [now + 1, now + 2, now * 3 // 2, most]
+    return [each for each in dict.fromkeys([*wanted, now]) if 1 <= each <= most]
 
 
 def _spill_to_shared(view: FileView, group: Group, definition: Definition) -> Iterator[Variant]:

@@ -1,47 +1,18 @@
 """One file as a set of builds saw it. Every feature starts from here."""
 
 import os
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-
-from msgspec import Struct
+from itertools import chain
 
 from cuda_lsp.analysis import functions as device
-from cuda_lsp.analysis.instances import Instance, instances_of, match, worst_first
-from cuda_lsp.analysis.lines import LineCost, by_line_of, spill_bytes
-from cuda_lsp.model.build import Build, Function, Place, Stage
-from cuda_lsp.parse.annotations import annotations
-from cuda_lsp.parse.distinguish import distinguish
+from cuda_lsp.analysis.instances import Instance, instances_of, match
+from cuda_lsp.analysis.lines import LineCost, Use, by_line_of, spill_bytes
+from cuda_lsp.features.groups import Group, groups_in
+from cuda_lsp.model.build import Build, Place, Stage
+from cuda_lsp.parse.annotations import allowances, annotations
 from cuda_lsp.parse.outline import Definition, outline
-from cuda_lsp.parse.preprocessed import is_library
 from cuda_lsp.settings import FilePolicy
-
-
-class Group:
-    """The kernels that one line stands for."""
-
-    def __init__(
-        self, key: str, line: int, definition: Definition | None, everywhere: list[Instance], arch: str
-    ):
-        self.key = key  # stays the same through edits
-        self.line = line
-        self.definition = definition  # None where a macro or a library defines the kernel
-        self.everywhere = worst_first(everywhere)
-        self.instances = [each for each in self.everywhere if each.build.arch == arch]
-
-    @cached_property
-    def labels(self) -> dict[str, str]:
-        """For each instance's key, only what tells it from the others."""
-        names = {each.key: each.name for each in self.everywhere}
-        return dict(zip(names, distinguish(list(names.values()), 48), strict=True))
-
-
-class Use(Struct, frozen=True):
-    """The compiled function whose costs are shown on some lines."""
-
-    function: Function
-    build: Build
 
 
 class FileView:
@@ -64,12 +35,14 @@ class FileView:
         self.baseline, self._alone = baseline, alone
         self.outline = outline(text)
         self.annotations = annotations(self.outline)
+        self.allowances = allowances(self.annotations)
         self.has_figures = self.build.stage >= Stage.FIGURES and (
             not self.build.failed or bool(self.build.functions)
         )
         self.has_lines = self.build.stage >= Stage.LINES and not self.build.failed
         self.instances = [instances_of(build) for build in builds]
-        self.groups = self._groups()
+        self.groups = groups_in(path, self.outline, chain(*self.instances), self.build.arch)
+        self.group_by_line = {group.line: group for group in self.groups}
         self._lines: dict[int, dict[int, LineCost]] = {}
 
     def selected(self, group: Group) -> Instance:
@@ -80,7 +53,7 @@ class FileView:
         """The group of this line, or of the kernel that holds it."""
         definition = self.outline.definition_at(line)
         holding = (group for group in self.groups if definition and group.definition == definition)
-        return next((group for group in self.groups if group.line == line), None) or next(holding, None)
+        return self.group_by_line.get(line) or next(holding, None)
 
     @cached_property
     def before(self) -> dict[str, Instance]:
@@ -132,82 +105,15 @@ class FileView:
 
     def wanted_alone(self) -> tuple[Place, ...]:
         """The functions that nothing calls, and that can be compiled on their own."""
-        lines = {place.line for use in self.uses for place in use.function.places if place.file == self.path}
-        return device.standing_alone(self.path, self.outline, lines)
+        return device.uncalled(self.path, self.outline, (use.function for use in self.uses))
 
     @cached_property
     def device_functions(self) -> list[device.DeviceFunction]:
-        called = device.called_functions(self.path, self.outline, [use.function for use in self.uses])
-        alone = device.called_functions(self.path, self.outline, self._alone.functions) if self._alone else {}
         kernels = {group.definition for group in self.groups}
-        reached = {
-            use.function.places[index]
-            for use in self.uses
-            for index in list(use.function.definitions.values())[1:]
-        }
-        found = []
-        for each in self.outline.definitions:
-            if each.is_kernel or each in kernels:
-                continue
-            span = range(each.line, each.last_line + 1)
-            use = next((self.use_by_line[line] for line in span if line in self.use_by_line), None)
-            inlines = use and use.function.place != Place(self.path, each.line)
-            sites = device.inlined_copies(self.path, each, use.function, use.build) if use and inlines else []
-            if each in called and (Place(self.path, each.line) in reached or not sites):
-                kind = "called" if Place(self.path, each.line) in reached else "alone"
-                found.append(device.DeviceFunction(each, kind, called[each]))  # type: ignore[arg-type]
-            elif sites and (
-                each.is_device or "constexpr" in self.outline.masked[each.start : each.name_start]
-            ):
-                found.append(device.DeviceFunction(each, "inlined", sites=tuple(sites)))
-            elif each in alone and use is None:
-                found.append(device.DeviceFunction(each, "alone", alone[each]))
-            elif each.is_device:
-                found.append(device.DeviceFunction(each, "unused"))
-        return found
+        definitions = [each for each in self.outline.definitions if not (each.is_kernel or each in kernels)]
+        fates = device.Fates(self.path, self.outline, self.uses, self.use_by_line, self._alone)
+        return list(filter(None, map(fates.of, definitions)))
 
     @property
     def unit_name(self) -> str:
         return os.path.basename(self.build.command.unit)
-
-    def _groups(self) -> list[Group]:
-        by_line: dict[int, dict[tuple[str, str], Instance]] = {}
-        for instances in self.instances:
-            for each in instances:
-                if line := self._anchor(each):
-                    by_line.setdefault(line, {}).setdefault((each.key, each.build.arch), each)
-        groups, seen = [], Counter[str]()
-        for line, found in sorted(by_line.items()):
-            shown = [each for each in found.values() if each.build.arch == self.build.arch]
-            if shown:
-                name = min(shown, key=lambda each: each.name.qualified).name
-                definition = self.outline.definition_at(line, name.base)
-                seen[name.qualified] += 1
-                key = f"{name.qualified}#{seen[name.qualified]}"
-                own = (
-                    definition
-                    if definition and (definition.name == name.base or definition.is_kernel)
-                    else None
-                )
-                groups.append(Group(key, line, own, list(found.values()), self.build.arch))
-        return groups
-
-    def _anchor(self, instance: Instance) -> int | None:
-        """The kernel's own line; for a library's kernel, the user's code that it runs or that launches it."""
-        place, sources = instance.function.place, instance.build.sources
-        if place.file == self.path:
-            return min(place.line, len(self.outline.lines))
-        if place.file not in sources.system and not is_library(place.file):
-            return None
-        own = (
-            each
-            for each in instance.function.places
-            if each.file in sources.own and not is_library(each.file)
-        )
-        if run := next(own, None):
-            definition = self.outline.definition_at(run.line) if run.file == self.path else None
-            return (
-                definition.line if definition and definition.is_device else run.line * (run.file == self.path)
-            )
-        site = dict(instance.build.sites).get(place)
-        return self.outline.statement_line(site.line) if site and site.file == self.path else None

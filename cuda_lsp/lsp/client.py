@@ -1,8 +1,6 @@
 """What the server sends on its own: diagnostics, refreshes, status, progress and messages."""
 
 import asyncio
-import contextlib
-import itertools
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -14,9 +12,9 @@ from pygls.lsp.server import LanguageServer
 
 from cuda_lsp.features.shown import Finding
 from cuda_lsp.lsp.convert import Converter, Positions
+from cuda_lsp.lsp.progress import Progress
 from cuda_lsp.session.document import Document
 from cuda_lsp.session.session import Session
-from cuda_lsp.settings import Settings
 
 _REPAINT_SECONDS = 0.1
 
@@ -24,9 +22,7 @@ _REPAINT_SECONDS = 0.1
 class Client:
     """The editor, with its capabilities resolved once."""
 
-    def __init__(
-        self, server: LanguageServer, params: types.InitializeParams, roots: list[str], settings: Settings
-    ) -> None:
+    def __init__(self, server: LanguageServer, params: types.InitializeParams) -> None:
         def can(path: str) -> bool:
             part: object = params.capabilities
             for name in path.split("."):
@@ -48,10 +44,8 @@ class Client:
         self._dirty: dict[str, Document] = {}
         self._sent: dict[str, tuple[object, list[Finding], object]] = {}
         self._answered: dict[str, object] = {}
-        self._progress: asyncio.Task[None] | None = None
-        self._calm = asyncio.Event()
-        self._tokens = itertools.count()
-        self.session = Session(self, roots, settings)
+        self._progress = Progress(server)
+        self.session = Session(self)
 
     def uris(self) -> dict[str, str]:
         return {each.path: each.uri for each in self.session.documents.values()}
@@ -120,31 +114,16 @@ class Client:
     def _report_progress(self) -> None:
         busy = [unit.path for unit in self.session.scheduler.units.values() if unit.compiling]
         if not busy:
-            self._calm.set()
-            self._progress = None
-        elif self._shows_progress and self._progress is None:
-            self._calm = asyncio.Event()
-            self._progress = asyncio.create_task(self._show_progress(os.path.basename(busy[0]), self._calm))
-
-    async def _show_progress(self, name: str, calm: asyncio.Event) -> None:
-        token, progress = f"cuda-lsp-{next(self._tokens)}", self.server.work_done_progress
-        with contextlib.suppress(JsonRpcException):
-            await progress.create_async(token)
-            progress.begin(token, types.WorkDoneProgressBegin("Compiling", message=_inert(name)))
-            await calm.wait()
-            progress.end(token, types.WorkDoneProgressEnd())
-        progress.tokens.pop(token, None)
+            self._progress.end()
+        elif self._shows_progress:
+            self._progress.begin(_inert(os.path.basename(busy[0])))
 
 
 def _status(document: Document) -> dict[str, object] | None:
     if (unit := document.unit) is None:
         return None
     build = unit.latest.build if unit.latest else None
-    errors = (
-        (message.text[:300] for message in build.messages if message.severity == "error")
-        if build
-        else iter(())
-    )
+    errors = (each.text[:300] for each in (build.messages if build else ()) if each.severity == "error")
     problem = unit.error or next(errors, None)
     drawing = any(entry.rendered is None for entry in document.entries)
     state = "compiling" if unit.compiling or drawing else "failed" if problem else "current"

@@ -8,18 +8,19 @@ from lsprotocol import types
 from msgspec.structs import replace
 
 from cuda_lsp.analysis.architectures import KNOWN_ARCHS
+from cuda_lsp.analysis.lines import Use
 from cuda_lsp.build import inputs
 from cuda_lsp.features.figure_cells import figure_summary
+from cuda_lsp.features.groups import Group
 from cuda_lsp.features.listings import Listing, listing
 from cuda_lsp.features.markdown import without_links
 from cuda_lsp.features.opcodes import opcode_hover
 from cuda_lsp.features.screen import Layer
-from cuda_lsp.features.view import Group, Use
+from cuda_lsp.lsp import payloads
 from cuda_lsp.lsp.client import Client
 from cuda_lsp.lsp.views import Arguments, Choice, Views
 from cuda_lsp.model.errors import UserError
-from cuda_lsp.parse import source
-from cuda_lsp.parse.names import parse_name, short_name
+from cuda_lsp.parse.names import parse_name
 from cuda_lsp.project.targets import target_named
 from cuda_lsp.session import experiments
 from cuda_lsp.session.doctor import diagnose
@@ -75,15 +76,12 @@ class Commands:
     async def select_unit(self, given: Arguments) -> None:
         document = self._document(given)
         if given.unit is not None:
-            document.untried, document.fallback = [], None
-            return self._session.use_unit(document, os.path.realpath(given.unit))
+            return self._session.compile_through(document, [os.path.realpath(given.unit)])
         current = document.unit and document.unit.path
-        units = await asyncio.to_thread(self._session.planner.project.includers, document.path) or [
-            document.path
-        ]
+        units = await asyncio.to_thread(self._session.planner.project.includers, document.path)
         choices = [
             Choice(os.path.basename(each), os.path.dirname(each), each == current, replace(given, unit=each))
-            for each in units
+            for each in units or [document.path]
         ]
         return await self._pick("Compile through which unit?", "selectUnit", choices)
 
@@ -105,9 +103,10 @@ class Commands:
             return self.views.notify({"kind": given.kind, "uri": given.uri, "kernel": key})
         if (found := await self._listing(given)) is None:
             raise UserError("There is no machine code for this kernel yet.")
-        name = parse_name(found[2].function.symbol).base
+        _, _, use, content = found
+        ending = ".ptx" if given.kind == "ptx" else ".cudasass"
         return self.views.page(
-            name, ".ptx" if given.kind == "ptx" else ".cudasass", "\n".join(found[3].lines), found[3]
+            parse_name(use.function.symbol).base, ending, "\n".join(content.lines), content
         )
 
     async def show_details(self, given: Arguments) -> None:
@@ -143,69 +142,24 @@ class Commands:
 
     async def doctor(self, given: Arguments) -> str:
         document = self._session.documents.get(given.uri)
+        path = document.path if document else None
         unit = document.unit.path if document and document.unit else None
-        return (
-            await diagnose(
-                self._session.planner, document.path if document else None, self._session.texts(), unit
-            )
-        )[0]
+        text, _ = await diagnose(self._session.planner, path, self._session.texts(), unit)
+        return text
 
     async def kernels(self, given: Arguments) -> list[dict[str, object]]:
-        screen = self._session.screen(self._document(given))
-        labels = {hint.line: hint.label for hint in screen.hints}
-        return [
-            {
-                "key": group.key,
-                "name": short_name(each.name),
-                "mangled": each.function.symbol,
-                "line": line - 1,
-                "arch": each.build.arch,
-                "state": layer.state,
-                "label": labels.get(line, ""),
-                "registers": each.registers,
-                "spill": each.spill,
-                "stack": each.stack,
-                "smem": each.smem,
-                "occupancy": each.sizing and each.sizing.occupancy.percent,
-                "instances": len(group.instances),
-            }
-            for line, (layer, group) in sorted(screen.kernels.items())
-            for each in [layer.view.selected(group)]
-        ]
+        return payloads.kernels(self._session.screen(self._document(given)))
 
     async def listing(self, given: Arguments) -> dict[str, object] | None:
-        if (found := await self._listing(given)) is None:
-            return None
-        layer, key, use, result = found
-        here = (
-            next((place.line for place in own if place.file == layer.view.path), None)
-            for own in result.frames
-        )
-        moved = (line and layer.map.forward(line) for line in here)
-        return {
-            "kernel": key,
-            "title": f"{short_name(parse_name(use.function.symbol))} on {use.build.arch}",
-            "state": layer.state,
-            "text": source.encode("\n".join(result.lines)).decode(errors="replace"),
-            "sourceLines": [line - 1 if line else None for line in moved],
-        }
+        found = await self._listing(given)
+        return payloads.listing(*found) if found else None
 
     async def explain_opcode(self, given: Arguments) -> str:
         return opcode_hover(given.text, given.column, given.kind)
 
     async def pressure(self, given: Arguments) -> list[dict[str, object]]:
         layer = self._session.screen(self._document(given)).details
-        rows: list[dict[str, object]] = []
-        for line in sorted(layer.view.use_by_line) if layer else ():
-            if (
-                layer
-                and (found := layer.view.cost_at(line))
-                and found[1].live
-                and (moved := layer.map.forward(line))
-            ):
-                registers = found[0].function.resources.registers or found[1].live
-                rows.append({"line": moved - 1, "live": found[1].live, "registers": registers})
-        return rows
+        return payloads.pressure(layer) if layer else []
 
     async def idle(self, _: Arguments) -> None:
         await self._session.idle()
@@ -239,7 +193,7 @@ class Commands:
         texts = self._session.texts() | {layer.view.path: layer.view.text}
 
         def text_of(path: str) -> str:
-            return texts[path] if path in texts else inputs.read_text(path) or ""
+            return texts[path] if path in texts else inputs.read_source(path) or ""
 
         return layer, key, use, await asyncio.to_thread(listing, use.function, use.build, given.kind, text_of)
 

@@ -45,20 +45,23 @@ class Positions:
             total += self.units(character)
         return len(line)
 
-    def apply(self, text: str, change: types.TextDocumentContentChangeEvent) -> str:
+    def apply(self, text: str, changes: Sequence[types.TextDocumentContentChangeEvent]) -> str:
         """`text` has \\n for line ends, and so has the result."""
-        new = change.text.replace("\r\n", "\n").replace("\r", "\n")
-        if not isinstance(change, types.TextDocumentContentChangePartial):
-            return new
         lines = text.split("\n")
+        for change in changes:
+            new = change.text.replace("\r\n", "\n").replace("\r", "\n")
+            if isinstance(change, types.TextDocumentContentChangePartial):
+                first, start = self._within(lines, change.range.start)
+                last, end = self._within(lines, change.range.end)
+                lines[first : last + 1] = (lines[first][:start] + new + lines[last][end:]).split("\n")
+            else:
+                lines = new.split("\n")
+        return "\n".join(lines)
 
-        def offset(position: types.Position) -> int:
-            if position.line >= len(lines):
-                return len(text)
-            before = sum(map(len, lines[: position.line])) + position.line
-            return before + self.column(lines[position.line], position.character)
-
-        return text[: offset(change.range.start)] + new + text[offset(change.range.end) :]
+    def _within(self, lines: list[str], position: types.Position) -> tuple[int, int]:
+        if position.line >= len(lines):
+            return len(lines) - 1, len(lines[-1])
+        return position.line, self.column(lines[position.line], position.character)
 
 
 class Converter:
@@ -70,8 +73,8 @@ class Converter:
         self._positions, self._uri, self._lines, self._mark, self._uris = positions, uri, lines, mark, uris
 
     def position(self, line: int, column: int | None = None) -> types.Position:
-        before = self._mark * (line == 1) + self._lines[line - 1][:column]
-        return types.Position(line - 1, self._positions.units(before))
+        before = self._lines[line - 1][:column]
+        return types.Position(line - 1, self._positions.units(self._mark + before if line == 1 else before))
 
     def hint(self, hint: Hint) -> types.InlayHint:
         data = {"kernel": hint.kernel, "state": hint.state} if hint.kernel else None
@@ -121,6 +124,10 @@ def location(place: Place, uris: Mapping[str, str]) -> types.Location:
     """`uris` has the client's own names for the open files."""
     start = types.Position(max(0, place.line - 1), 0)
     return types.Location(uris.get(place.file) or Path(place.file).as_uri(), types.Range(start, start))
+
+
+def byte_order_mark(text: str) -> str:
+    return "\ufeff" if text.startswith("\ufeff") else ""
 
 
 def markdown(text: str) -> types.MarkupContent:

@@ -1,6 +1,7 @@
 """Pickers and pages: the client's own where it has them, else the nearest thing in plain LSP."""
 
 import re
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
@@ -73,7 +74,9 @@ class Views:
         path.chmod(0o444)
         self.pages[str(path)] = content
         if len(self.pages) > _MAX_PAGES:
-            del self.pages[next(iter(self.pages))]
+            oldest = next(iter(self.pages))
+            del self.pages[oldest]
+            shutil.rmtree(Path(oldest).parent, ignore_errors=True)
         if self._client.can_show_document:
             self._client.server.window_show_document(types.ShowDocumentParams(path.as_uri(), take_focus=True))
         else:

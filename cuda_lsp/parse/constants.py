@@ -214,9 +214,9 @@ def _is_read(node: Node) -> bool:
         return False
     if parent.type == "binary_expression":
         return text_of(parent.child_by_field_name("operator")) != ">>" or parent.children[0] == node
-    if parent.type in ("argument_list", "initializer_list") and parent.parent and parent.parent.parent:
-        owner = parent.parent
-        callee = owner.child_by_field_name("function") or owner.parent.child_by_field_name("type")  # type: ignore[union-attr]
+    owner = parent.parent
+    if parent.type in ("argument_list", "initializer_list") and owner and owner.parent:
+        callee = owner.child_by_field_name("function") or owner.parent.child_by_field_name("type")
         is_launch = any(child.type == "kernel_call_syntax" for child in owner.children)
         return is_launch or text_of(callee) in ("dim3", "printf")
     if parent.type == "init_declarator":

@@ -78,10 +78,8 @@ class _Reader:
             pattern = re.compile(rf"\b{re.escape(name)}\s*[=({{;,]")
             found = [
                 each
-                for each in self._variables
-                if self._code.masked.find(name, each.start, each.end) >= 0
-                and pattern.search(self._text(each))
-                and (each.in_class or self._declares(each, name))
+                for each in self._variables.get(name, [])
+                if pattern.search(self._text(each)) and (each.in_class or self._declares(each, name))
             ]
             if len(found) == 1 and not found[0].in_class and _CONSTANT.search(self._text(found[0])):
                 evaluator = Evaluator(parse(self._text(found[0])), self._constant)
@@ -95,13 +93,15 @@ class _Reader:
         return bool(re.search(rf"\b{re.escape(name)}\b", re.sub(r"=[^,;}]*", "", self._text(found))))
 
     @cached_property
-    def _variables(self) -> list[Declaration]:
+    def _variables(self) -> dict[str, list[Declaration]]:
+        """By each word in them."""
         prototype = re.compile(r"[^=]*\w\s*\((?:\s*|[^=]*\w[\s*&]+\w[^=]*)\)\s*;", re.S)
-        return [
-            each
-            for each in self._code.declarations
-            if not each.name and not prototype.fullmatch(self._text(each))
-        ]
+        found: dict[str, list[Declaration]] = {}
+        for each in self._code.declarations:
+            if not each.name and not prototype.fullmatch(self._text(each)):
+                for word in set(re.findall(r"\w+", self._text(each))):
+                    found.setdefault(word, []).append(each)
+        return found
 
     def _text(self, found: Declaration) -> str:
         return self._code.masked[found.start : found.end]

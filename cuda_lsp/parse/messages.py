@@ -34,7 +34,7 @@ def parse_messages(output: str, resolve: Resolve, end: Place) -> list[Message]:
     includers: list[Related] = []
     previous = ""
     continuing = False
-    for line in output.splitlines():
+    for line in re.split(r"\r?\n", output):  # echoed source can hold a form feed
         located = _FRONT_END.fullmatch(line) or _HOST.fullmatch(line)
         last = messages[-1] if messages else None
         if located:

@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_right
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import accumulate
 
@@ -74,13 +75,16 @@ class Outline:
 
     def definition_at(self, line: int, name: str = "") -> Definition | None:
         """The function that holds the line. Where several share it, the one with that name."""
-        found = None
+        holding = list(self.definitions_at(line))
+        named = [each for each in holding if each.name == name]
+        return named[-1] if named else next(iter(holding), None)
+
+    def definitions_at(self, line: int) -> Iterator[Definition]:
+        """Last first."""
         index = bisect_right(self._first_lines, line) - 1
         while index >= 0 and self.definitions[index].last_line >= line:
-            if found is None or self.definitions[index].name == name:
-                found = self.definitions[index]
+            yield self.definitions[index]
             index -= 1
-        return found
 
     def _definition(self, found: Declaration) -> Definition:
         head = self.masked[found.start : found.name_start]

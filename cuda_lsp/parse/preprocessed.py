@@ -2,7 +2,7 @@
 
 import os
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
@@ -103,7 +103,12 @@ class OwnCode:
     def place_at(self, offset: int) -> Place:
         index = bisect_right(self._starts, offset) - 1
         place = self._origins[index][1]
-        return Place(place.file, place.line + self.text.count("\n", self._starts[index], offset))
+        lines = bisect_left(self._line_ends, offset) - bisect_left(self._line_ends, self._starts[index])
+        return Place(place.file, place.line + lines)
+
+    @cached_property
+    def _line_ends(self) -> list[int]:
+        return [match.start() for match in re.finditer("\n", self.text)]
 
     def output_offset(self, offset: int) -> int:
         index = bisect_right(self._starts, offset) - 1

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
@@ -53,6 +54,7 @@ class Slice:
         self.members = module.closure(function)
         self.definitions: dict[str, int] = {}
         self.index: dict[Place, int] = {}
+        self._chains_by_line: dict[str, list[Chain]] = {}
         hasher = hashlib.blake2b(digest_size=20)
         points: dict[Point | None, int] = {}
         for member in self.members:
@@ -101,19 +103,17 @@ class Slice:
 
     def chain_of(self, instruction: str) -> Chain:
         """Of its first use, or empty."""
-        return (
-            next((chain for chain, text, _ in self.blocks() if instruction in text), ())
-            if instruction
-            else ()
-        )
+        blocks = self.blocks() if instruction else ()
+        return next((block.chain for block in blocks if instruction in block.text), ())
 
     def chain_at(self, member: PtxFunction, line: int) -> Chain:
         """The chain of a line of the member's text, counted from 0."""
-        for chain, text, _ in self._blocks(member):
-            line -= text.count("\n") + 1
-            if line < 0:
-                return chain
-        return ()
+        if member.symbol not in self._chains_by_line:
+            self._chains_by_line[member.symbol] = [
+                block.chain for block in self._blocks(member) for _ in range(block.text.count("\n") + 1)
+            ]
+        chains = self._chains_by_line[member.symbol]
+        return chains[line] if line < len(chains) else ()
 
 
 class Module:
@@ -196,13 +196,20 @@ class Module:
         return opening, strings, self._debug[end:]
 
 
-def function_at(text: str, line: int) -> tuple[str, int] | None:
-    """The function that holds a line of PTX, and the line within it counted from 0."""
-    before = "\n".join(text.split("\n", line)[:line])
-    head = None
-    for head in _HEAD.finditer(before):  # noqa: B007
-        pass
-    return head and (head[2], before.count("\n", head.start() + 1))
+class FunctionLines:
+    """Where the functions of a PTX text begin."""
+
+    def __init__(self, text: str) -> None:
+        self._heads: list[tuple[int, str]] = []
+        line, position = 1, 0
+        for head in _HEAD.finditer(text):
+            line, position = line + text.count("\n", position, head.start() + 1), head.start() + 1
+            self._heads.append((line, head[2]))
+
+    def function_at(self, line: int) -> tuple[str, int] | None:
+        """The function that holds a line, and the line within it counted from 0."""
+        index = bisect_right(self._heads, line, key=lambda head: head[0]) - 1
+        return (self._heads[index][1], line - self._heads[index][0]) if index >= 0 else None
 
 
 def _loosely(spelled: str) -> str:
@@ -213,8 +220,7 @@ def _function_end(text: str, position: int) -> int:
     start = position
     while (position := text.find("\n}", position)) >= 0:
         position += 2
-        if text.rfind("// begin inline asm", start, position) <= text.rfind(
-            "// end inline asm", start, position
-        ):
+        asm_begins = text.rfind("// begin inline asm", start, position)
+        if asm_begins <= text.rfind("// end inline asm", start, position):
             return position
     return len(text)

@@ -13,6 +13,7 @@ _LITERAL = (
 _LEXEME = re.compile(f"(?=[/R\"'<])(?:{_COMMENT}|{_LITERAL})", re.S)
 _DIRECTIVE = re.compile(r"^[ \t\f\v]*#[ \t]*(\w*)((?:\\\n|[^\n])*)", re.M)
 _TOKEN = re.compile(r"\.?\d(?:[eEpP][+-]|[\w.'])*|[\w$]+|[-+*/%&|^<>=!:.#]+|\S")
+_MAY_RENUMBER = re.compile(r"#[ \t]*(?:line[ \t]+)?\d")  # many times faster than the next
 _LINE_DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(?:line[ \t]+)?(\d+)\b.*", re.M)
 
 
@@ -88,7 +89,7 @@ def code_lines(text: str) -> list[tuple[int, str]]:
 
 def without_line_directives(text: str) -> str:
     """The text without `#line`, so that the compiler reports its true lines. `__LINE__` keeps its value."""
-    if not _LINE_DIRECTIVE.search(text):
+    if not _MAY_RENUMBER.search(text):
         return text
     lines, shift = text.split("\n"), 0
     for index, masked in enumerate(mask(text).split("\n")):

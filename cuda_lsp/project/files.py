@@ -9,19 +9,36 @@ from itertools import takewhile
 from typing import Generic, TypeVar
 
 from cuda_lsp.model.errors import UserError
+from cuda_lsp.parse import source
 
 T = TypeVar("T")
+Signature = tuple[int, int, int, int] | None  # None for a file that is not there
 
 # File times advance in ticks, so a file this young could change again and keep its stamp.
 _TICK_NS = 20_000_000
 
 
-def read_text(path: str) -> str:
+def signature(path: str) -> Signature:
+    try:
+        return _stamp(os.stat(path))
+    except OSError:
+        return None
+
+
+def _stamp(status: os.stat_result) -> tuple[int, int, int, int]:
+    return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino
+
+
+def read_bytes(path: str) -> bytes:
     # Opening a pipe would block, and a device may never end.
     if not stat.S_ISREG(os.stat(path).st_mode):
         raise OSError("not a regular file")
-    with open(path, encoding="utf-8-sig", errors="replace") as file:
+    with open(path, "rb") as file:
         return file.read()
+
+
+def read_text(path: str) -> str:
+    return source.normalize(read_bytes(path).decode(errors="replace"))
 
 
 def unreadable(path: str, error: OSError) -> UserError:
@@ -72,7 +89,7 @@ class StatCache(Generic[T]):
         """Raises OSError for a missing path, and whatever `load` raises."""
         with self._lock:
             status = os.stat(path)
-            stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+            stamp = _stamp(status)
             known = self._known.get(path)
             if known and known[0] == stamp:
                 return known[1]

@@ -37,7 +37,7 @@ async def _examine(
     if path is None:
         unit = os.path.join(planner.roots[0] if planner.roots else os.getcwd(), "cuda-lsp-probe.cu")
     elif unit is None:
-        text = texts.get(path, inputs.read_text(path))
+        text = texts.get(path, inputs.read_source(path))
         if text is None:
             raise UserError(f"{path} is not a file.")
         unit = next(iter(planner.candidates(path, text)), None)
@@ -48,14 +48,17 @@ async def _examine(
     command, finder = request.command, planner.compiler.finder
     targets, why = await finder.targets(command)
     if path:
-        rows += [("File", path), *([("Through", unit)] if unit != path else [])]
+        rows.append(("File", path))
+        if unit != path:
+            rows.append(("Through", unit))
         rows += [("Command from", command.origin), ("Flags", " ".join(flags_of(command)) or "none")]
         rows += [("Dropped", f"{each.flag} ({each.reason})") for each in command.dropped]
     rows += [("Note", note) for note in caveats(command)]
     rows.append(("Architectures", f"{', '.join(target.real for target in targets)} ({why})"))
     tools = await finder.tools(command, request.target)
     rows.append(("nvcc", f"{tools.nvcc}, {tools.toolkit}, from {tools.origin}"))
-    rows += [("Host compiler", tools.plan.preprocess[0])] if tools.plan else []
+    if tools.plan:
+        rows.append(("Host compiler", tools.plan.preprocess[0]))
     rows += [("nvdisasm", program) for program in tools.disassemblers]
     rows.append(("Pipeline", "staged" if tools.plan else "plain nvcc"))
     build = await planner.compiler.compile(request)

@@ -1,6 +1,7 @@
 """An open file, and the results that are still worth showing on it."""
 
 import asyncio
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -8,6 +9,7 @@ from cuda_lsp.features.screen import Rendered, Screen
 from cuda_lsp.model.build import Build, Stage
 from cuda_lsp.parse import source
 from cuda_lsp.session.scheduler import Result, Unit
+from cuda_lsp.session.unit_search import UnitSearch
 from cuda_lsp.settings import Settings
 
 
@@ -24,8 +26,7 @@ class Document:
     def __init__(self, uri: str, path: str, text: str, version: int) -> None:
         self.uri, self.path, self.text, self.version = uri, path, text, version
         self.unit: Unit | None = None
-        self.untried: list[str] = []  # units to try if this one has no code for it
-        self.fallback: str | None = None
+        self.search = UnitSearch(path, [path])
         self.selection: dict[str, str] = {}
         self.baseline_texts = {path: text}
         self.baseline: Build | None = None
@@ -60,17 +61,21 @@ class Document:
         if build.stage >= Stage.FIGURES and not build.failed and self._is_baseline(build):
             self.baseline = build
 
+    def is_dropped_by(self, result: Result) -> bool:
+        """Its unit included it, and no longer does."""
+        if result.build.failed or self.path in result.build.sources.own or not self.entries:
+            return False
+        last = self.entries[0].result
+        return last.unit is result.unit and (last.build.failed or self.path in last.build.sources.own)
+
     def prune(self) -> None:
         """Keeps each result that can show something which no newer one can."""
         kept, best = [], -1
         for entry in self.entries:
             build = entry.result.build
             only_errors = build.failed and not build.functions
-            worth = (
-                Stage.SOME_FIGURES
-                if only_errors
-                else min(build.stage, Stage.FIGURES if build.failed else Stage.LINES)
-            )
+            shown_stage = min(build.stage, Stage.FIGURES if build.failed else Stage.LINES)
+            worth = Stage.SOME_FIGURES if only_errors else shown_stage
             if best < 0 or (worth > best and not only_errors):
                 kept.append(entry)
                 best = worth if entry.rendered else best
@@ -78,13 +83,8 @@ class Document:
 
     def baseline_for(self, build: Build) -> Build | None:
         """A baseline from other flags or another architecture would show changes that no edit made."""
-        baseline = self.baseline
-        same = baseline and (baseline.arch, baseline.toolkit, baseline.command) == (
-            build.arch,
-            build.toolkit,
-            build.command,
-        )
-        return baseline if same else None
+        how = attrgetter("arch", "toolkit", "command")
+        return self.baseline if self.baseline and how(self.baseline) == how(build) else None
 
     def _is_baseline(self, build: Build) -> bool:
         if earlier := self.baseline_for(build):

@@ -8,11 +8,12 @@ from msgspec.structs import replace
 from cuda_lsp.analysis.instances import Instance, instances_of
 from cuda_lsp.build.compiler import Compiler
 from cuda_lsp.build.job import Request
-from cuda_lsp.features.comparison import comparison_table, comparisons
+from cuda_lsp.features.comparison import comparison_table, flags_to_compare
+from cuda_lsp.features.groups import Group
 from cuda_lsp.features.offers import best_actions
 from cuda_lsp.features.shown import Action, apply_edit
 from cuda_lsp.features.variants import variants
-from cuda_lsp.features.view import FileView, Group
+from cuda_lsp.features.view import FileView
 from cuda_lsp.model.build import Build, Place
 from cuda_lsp.model.command import Target
 from cuda_lsp.model.errors import UserError
@@ -26,7 +27,7 @@ async def tune(compiler: Compiler, request: Request, view: FileView, group: Grou
     outcomes = []
     for variant in variants(view, group):
         texts = {**request.texts, view.path: apply_edit(view.text, variant.edit)}
-        build = await compiler.compile(replace(request, texts=texts, background=True))
+        build = await compiler.compile(replace(request, texts=texts, background=True, figures_only=True))
         if not build.failed:
             outcomes.append((variant, [each for each in instances_of(build) if each.key in keys]))
     return best_actions(group, outcomes)
@@ -35,9 +36,9 @@ async def tune(compiler: Compiler, request: Request, view: FileView, group: Grou
 async def compare(compiler: Compiler, requests: Sequence[Request], instance: Instance) -> str:
     shown = requests[0]
     trials = {}
-    for title, flags in comparisons(instance):
-        kept = (flag for flag in shown.command.flags if flag.partition("=")[0] != title.partition("=")[0])
-        trials[title] = replace(shown, command=replace(shown.command, flags=(*kept, *flags)))
+    for added in flags_to_compare(instance):
+        kept = (flag for flag in shown.command.flags if flag.partition("=")[0] != added.partition("=")[0])
+        trials[added] = replace(shown, command=replace(shown.command, flags=(*kept, added)))
     usual = (Target(f"compute_{number}", f"sm_{number}") for number in _COMPARED_ARCHS)
     for target in [*(each.target for each in requests[1:]), *usual]:
         if target.real != shown.target.real.rstrip("af"):

@@ -3,12 +3,13 @@
 import os
 import subprocess
 from collections.abc import Collection, Iterable
+from functools import cached_property
 
 from cuda_lsp.build.system import find_program
 from cuda_lsp.build.toolchain import path_of, safe_environment
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.parse import source
-from cuda_lsp.project.files import is_within
+from cuda_lsp.project.files import is_within, parents
 
 _SOURCE_ENDINGS = (".cu", ".cuh", ".h", ".hpp", ".hh", ".hxx", ".inl", ".inc", ".cpp", ".cc", ".cxx", ".tpp")
 
@@ -20,13 +21,9 @@ class Revision:
         top = self._git(f"{folder} is not in a git repository.", "rev-parse", "--show-toplevel")
         self._folder = top_folder = os.path.realpath(os.fsdecode(top.rstrip(b"\n")))
         unknown = f"git knows no revision {name}."
-        tree = (
-            self._git(unknown, "rev-parse", "--verify", "--end-of-options", f"{name}^{{tree}}")
-            .strip()
-            .decode()
-        )
+        tree = self._git(unknown, "rev-parse", "--verify", "--end-of-options", f"{name}^{{tree}}").decode()
         self._blobs: dict[str, bytes] = {}
-        for entry in self._git(unknown, "ls-tree", "-r", "-z", tree).split(b"\0")[:-1]:
+        for entry in self._git(unknown, "ls-tree", "-r", "-z", tree.strip()).split(b"\0")[:-1]:
             about, _, path = entry.partition(b"\t")
             if about.startswith(b"100"):
                 self._blobs[os.path.join(top_folder, os.path.normpath(os.fsdecode(path)))] = about.split()[2]
@@ -38,9 +35,17 @@ class Revision:
     def has(self, path: str) -> bool:
         return path in self._blobs
 
-    def contains(self, path: str) -> bool:
-        """Whether the path is inside the repository, tracked or not."""
-        return is_within(path, self._folder)
+    def lacks(self, path: str) -> bool:
+        """It is new since then. Of a generated file, or one outside the repository, git cannot tell."""
+        if self.has(path) or not is_within(path, self._folder):
+            return False
+        return not any(each in self._ignored for each in (path, *parents(path)))
+
+    @cached_property
+    def _ignored(self) -> set[str]:
+        options = ("-z", "--others", "--ignored", "--exclude-standard", "--directory")
+        listed = self._git("git could not list the ignored files.", "ls-files", *options).split(b"\0")[:-1]
+        return {os.path.join(self._folder, os.path.normpath(os.fsdecode(path))) for path in listed}
 
     def texts(self, paths: Iterable[str]) -> dict[str, str]:
         """For those of the paths that the revision has."""

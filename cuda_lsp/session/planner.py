@@ -6,7 +6,6 @@ from collections.abc import Collection, Mapping, Sequence
 
 from cuda_lsp.build.compiler import Compiler
 from cuda_lsp.build.job import Request
-from cuda_lsp.model.build import Build
 from cuda_lsp.parse import source
 from cuda_lsp.project.project import Project
 from cuda_lsp.project.targets import configured_targets
@@ -47,13 +46,4 @@ class Planner:
         includers = self.project.includers(path)
         ordered = [unit for unit in includers if unit in preferred] + includers[:_MAX_TRIED]
         is_cuda = path.endswith((".cu", ".cuh")) or re.search(r"\b__(?:global|device)__\b", masked)
-        return list(dict.fromkeys(ordered + ([path] if is_cuda else [])))
-
-
-def serves(build: Build, path: str, text: str) -> bool:
-    """Whether a header need look no further than this build for a unit."""
-    if build.failed or path == build.command.unit:
-        return True
-    if "__global__" in source.mask(text):
-        return any(kernel.place.file == path for kernel in build.kernels)
-    return path in build.sources.own
+        return list(dict.fromkeys([*ordered, path] if is_cuda else ordered))

@@ -1,16 +1,16 @@
 """Turns results into what a document shows, off the event loop, and starts the work that adds to it."""
 
 import asyncio
-import logging
 import os
 from collections.abc import Callable
 from functools import partial
 
 from msgspec.structs import replace
 
+from cuda_lsp.features.groups import Group
 from cuda_lsp.features.screen import Rendered
 from cuda_lsp.features.shown import Action
-from cuda_lsp.features.view import FileView, Group
+from cuda_lsp.features.view import FileView
 from cuda_lsp.model.build import Build, Stage
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.session import experiments
@@ -22,7 +22,6 @@ from cuda_lsp.settings import FilePolicy
 
 QUICK_SECONDS = 10  # what-if builds start unasked only for a unit that compiles faster than this
 _MAX_TUNED_UNASKED = 3
-_log = logging.getLogger(__name__)
 
 
 class Presenter:
@@ -71,10 +70,9 @@ class Presenter:
                 entry.siblings = self._siblings(document, entry)
             try:
                 entry.rendered = await asyncio.to_thread(self._render, document, entry)
-            except Exception:
-                _log.exception("Showing %s failed", document.path)
+            except Exception as failure:
                 document.entries.remove(entry)
-                self._on_change(document)
+                self._scheduler.fail(entry.result.unit, failure)
                 continue
             document.prune()
             self._on_change(document)

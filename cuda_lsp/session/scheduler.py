@@ -1,22 +1,25 @@
 """When units compile: debounced, merged, cancelled, and tried again after a fault."""
 
 import asyncio
+import contextlib
 import itertools
 import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from typing import Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from cuda_lsp.build.failures import Fault
 from cuda_lsp.build.job import Focus, Request
-from cuda_lsp.build.processes import Fault
 from cuda_lsp.model.build import Build, Stage
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.session.planner import Planner
 
-_RETRY_SECONDS = (1, 3, 10, 30, 60, 300)
+_RETRY_SECONDS = (1, 3, 10, 30, 60)  # the last repeats
+_RETRY_SHARE = 0.05  # of the time, at most, once a fault has lasted
 _MAX_FRUITLESS = 2
 _BACKGROUND_DELAY = 0.3  # lets the next edit's compilers get ready first
 _generations = itertools.count(1)
@@ -33,6 +36,7 @@ class Unit:
         self.latest: Result | None = None  # for the shown architecture
         self.others: dict[str, Result] = {}
         self.error: str | None = None
+        self.is_fault = False  # the error may pass by itself
         self.files: set[str] = {path}
         self.seconds = 0.0
         self.compiling = False
@@ -105,6 +109,11 @@ class Scheduler:
             request = replace(unit.requests[0], texts=self._listener.texts(), focus=unit.focus)
             self._planner.compiler.prime(request, replace_held=replace_held)
 
+    def fail(self, unit: Unit, failure: Exception) -> None:
+        """For work on a result that went wrong after its compile."""
+        unit.error, unit.is_fault = _described(failure, unit), False
+        self._listener.on_state(unit)
+
     def drop(self, path: str) -> None:
         unit = self.units.pop(path)
         self._stop(unit)
@@ -131,23 +140,27 @@ class Scheduler:
             await unit.has_result.wait()
             earlier.cancel()
         if delay:
-            await _wait(unit.hurry, delay)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(delay):
+                    await unit.hurry.wait()
+        started = time.monotonic()
+        error, is_fault = None, False
         try:
             await self._compile(unit, generation, background)
-            error = None
-        except UserError as failure:
-            error = str(failure)
-            if isinstance(failure, Fault) and attempt < len(_RETRY_SECONDS) and generation == unit.generation:
-                self._retries[unit.path] = asyncio.get_running_loop().call_later(
-                    _RETRY_SECONDS[attempt], lambda: self.schedule(unit, attempt=attempt + 1)
-                )
         except Exception as failure:
-            _log.exception("Analysing %s failed", unit.path)
-            error = f"cuda-lsp failed on {unit.path}: {failure!r}. Its log has the details."
+            error, is_fault = _described(failure, unit), isinstance(failure, Fault)
         unit.has_result.set()
         if generation == unit.generation:
-            unit.error, unit.compiling = error, False
+            unit.error, unit.is_fault, unit.compiling = error, is_fault, False
+            if is_fault:
+                self._retry(unit, attempt, time.monotonic() - started)
             self._listener.on_state(unit)
+
+    def _retry(self, unit: Unit, attempt: int, spent: float) -> None:
+        lasting = max(_RETRY_SECONDS[-1], spent / _RETRY_SHARE)
+        pause = _RETRY_SECONDS[attempt] if attempt < len(_RETRY_SECONDS) else lasting
+        again = partial(self.schedule, unit, attempt=attempt + 1)
+        self._retries[unit.path] = asyncio.get_running_loop().call_later(pause, again)
 
     async def _compile(self, unit: Unit, generation: int, background: bool) -> None:
         unit.started_ns, texts = time.time_ns(), self._listener.texts()
@@ -177,12 +190,11 @@ class Scheduler:
             self._listener.on_result(unit.others[other.arch])
 
         for request in others if generation == unit.generation and build.functions else ():
-            self.extra(unit, request.target, lambda request=request: compile_other(request))  # type: ignore[misc]
+            self.extra(unit, request.target, partial(compile_other, request))
 
 
-async def _wait(event: asyncio.Event, seconds: float) -> None:
-    try:
-        async with asyncio.timeout(seconds):
-            await event.wait()
-    except TimeoutError:
-        pass
+def _described(failure: Exception, unit: Unit) -> str:
+    if isinstance(failure, UserError):
+        return str(failure)
+    _log.error("Analysing %s failed", unit.path, exc_info=failure)
+    return f"cuda-lsp failed on {unit.path}: {failure!r}. Its log has the details."

@@ -5,21 +5,20 @@ import os
 from collections.abc import Sequence
 from typing import Protocol
 
-from msgspec.structs import replace
-
-from cuda_lsp.analysis.linemap import LineMap
+from cuda_lsp.analysis.linemap import first_change
 from cuda_lsp.build import inputs
 from cuda_lsp.build.job import Focus
 from cuda_lsp.features.screen import Screen
 from cuda_lsp.model.build import Stage
-from cuda_lsp.model.command import PATH_OPTIONS
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.parse import source
-from cuda_lsp.project.files import is_within
+from cuda_lsp.session.dependencies import files_behind, include_folders
 from cuda_lsp.session.document import Document
-from cuda_lsp.session.planner import Planner, serves
+from cuda_lsp.session.notices import Notices
+from cuda_lsp.session.planner import Planner
 from cuda_lsp.session.presenter import Presenter
 from cuda_lsp.session.scheduler import Result, Scheduler, Unit
+from cuda_lsp.session.unit_search import UnitSearch
 from cuda_lsp.session.watcher import Watcher
 from cuda_lsp.settings import Settings
 
@@ -33,16 +32,16 @@ class Client(Protocol):
 
 
 class Session:
-    def __init__(self, client: Client, roots: Sequence[str], settings: Settings) -> None:
+    def __init__(self, client: Client) -> None:
         self.documents: dict[str, Document] = {}
         self.shown_arch: str | None = None
-        self.planner = Planner(roots, settings)
+        self.planner = Planner([], Settings())
         self.scheduler = Scheduler(self.planner, self)
         self.presenter = Presenter(self.planner, self.scheduler, client.changed)
         self.configured = asyncio.Event()  # nothing compiles before the client's settings are known
+        self.notices = Notices(client.tell)
         self._client = client
         self._watcher = Watcher(self._on_disk_change)
-        self._told: set[str] = set()
         self._questions: dict[str, asyncio.Task[None]] = {}
 
     @property
@@ -57,19 +56,17 @@ class Session:
         document = self.documents[uri] = Document(uri, path, source.normalize(text), version)
         if source.digest(document.text) != inputs.disk_digest(path):
             self._invalidate({path}, _OTHER_UNIT_DELAY)
-        document.attaching = asyncio.create_task(self._attach(document))
+        self._attach(document)
 
     def change(self, document: Document, text: str, version: int) -> None:
         before, document.text, document.version = document.text, source.normalize(text), version
         if document.text == before:
             return
-        self.documents[document.uri] = self.documents.pop(
-            document.uri
-        )  # of two names for a file, this one counts
+        # Of two names for a file, the text of the one that was edited last counts.
+        self.documents[document.uri] = self.documents.pop(document.uri)
         if unit := document.unit:
-            unit.focus = self._focus(
-                document, LineMap(before.split("\n"), document.text.split("\n")).first_change
-            )
+            edited_line = first_change(before.split("\n"), document.text.split("\n"))
+            unit.focus = self._focus(document, edited_line)
             self.scheduler.schedule(unit, unit.debounce)
             self.scheduler.prime(unit, replace_held=False)
         self._invalidate({document.path}, _OTHER_UNIT_DELAY, but=unit)
@@ -79,8 +76,8 @@ class Session:
             if unit.error and not unit.compiling:
                 self.scheduler.schedule(unit)
             unit.hurry.set()
-        elif document.attaching and document.attaching.done():
-            document.attaching = asyncio.create_task(self._attach(document))
+        else:
+            self._attach(document)
 
     def close(self, uri: str) -> None:
         if document := self.documents.pop(uri, None):
@@ -98,16 +95,13 @@ class Session:
 
     def configure(self, roots: Sequence[str], settings: Settings) -> None:
         old = self.settings
-        looks = {
-            name: getattr(settings, name) for name in ("line_hints", "hint_width", "disabled_diagnostics")
-        }
-        if roots == self.planner.roots and replace(old, **looks) == settings:
+        if roots == self.planner.roots and settings.compiles_like(old):
             self.planner.settings = settings
             for document in self.documents.values() if old != settings else ():
                 self.presenter.redraw(document)
             return
         self.shown_arch = self.shown_arch if old.archs == settings.archs else None
-        self._told.clear()
+        self.notices.reset()
         self.planner.configure(roots, settings)
         self.recompile()
 
@@ -115,8 +109,12 @@ class Session:
         for unit in self.scheduler.units.values():
             self.scheduler.schedule(unit)
 
-    def use_unit(self, document: Document, path: str) -> None:
-        unit = document.unit = self.scheduler.unit(path)
+    def compile_through(self, document: Document, candidates: Sequence[str]) -> None:
+        document.search = UnitSearch(document.path, candidates)
+        self._use_unit(document)
+
+    def _use_unit(self, document: Document) -> None:
+        unit = document.unit = self.scheduler.unit(document.search.unit)
         unit.focus = Focus(document.path)
         latest = unit.latest
         in_flight = unit.compiling and source.digest(document.text) == inputs.disk_digest(document.path)
@@ -143,11 +141,6 @@ class Session:
         self._watcher.close()
         self.planner.compiler.close()
 
-    def tell_once(self, message: str) -> None:
-        if message not in self._told:
-            self._told.add(message)
-            self._client.tell(message)
-
     def texts(self) -> dict[str, str]:
         return {document.path: document.text for document in self.documents.values()}
 
@@ -159,75 +152,73 @@ class Session:
             elif document.entries and document.path in build.sources.own and build.stage == Stage.COMPLETE:
                 self.presenter.redraw(document)
         if result is unit.latest and build.stage != Stage.PREVIEW:
-            installed = (
-                path
-                for path in build.sources.system
-                if any(is_within(path, top) for top in self.planner.roots)
-            )
-            folders = {*self._include_folders(unit), *map(os.path.dirname, build.sources.own)}
-            awaited = (
-                os.path.normpath(os.path.join(f, name)) for name in build.sources.missing for f in folders
-            )
-            earlier = unit.files if build.failed else ()
-            own = (path for path in installed if "site-packages" not in path)
-            unit.files = {*earlier, *build.sources.own, *own, *awaited, *build.command.inputs}
+            # A compile that failed may have stopped before some of its includes.
+            unit.files = files_behind(build, self.planner.roots) | (unit.files if build.failed else set())
             self._watch(unit)
             for compiler in build.command.untrusted:
                 if compiler not in self._questions:
                     self._questions[compiler] = asyncio.create_task(self._ask_trust(compiler))
 
     def on_state(self, unit: Unit) -> None:
-        if unit.error and not unit.compiling:
-            self.tell_once(unit.error)
-            unit.files |= set(self.planner.project.inputs_for(unit.path))
-            self._watch(unit)
+        if not unit.compiling:
+            self._report(unit)
         for document in self.documents.values():
+            siblings = document.entries[0].siblings if document.entries else ()
             if document.unit is unit:
                 self._client.changed(document)
-            elif unit.compiling and any(
-                build.command.unit == unit.path for e in document.entries[:1] for build in e.siblings
-            ):
+            elif unit.compiling and any(build.command.unit == unit.path for build in siblings):
                 self.presenter.redraw(document)
 
+    def _report(self, unit: Unit) -> None:
+        if unit.error is None:
+            self.notices.recovered(unit.path)
+            return
+        unit.files |= set(self.planner.project.inputs_for(unit.path))
+        self._watch(unit)
+        if unit.path not in self.texts() and not os.path.isfile(unit.path):
+            for document in self.documents.values():
+                if document.unit is unit:
+                    self._attach(document)
+        elif unit.is_fault:
+            self.notices.fault(unit.path, unit.error)
+        else:
+            self.notices.once(unit.error)
+
     def _deliver(self, document: Document, result: Result) -> None:
-        build = result.build
-        if build.stage >= Stage.FIGURES and (document.untried or document.fallback):
-            if serves(build, document.path, document.text):
-                document.untried, document.fallback = [], None
-            else:
-                # No unit may instantiate it: then the first that includes it at all is the one to keep.
-                document.fallback = document.fallback or (
-                    result.unit.path if document.path in build.sources.own else None
-                )
-                untried = [
-                    path for path in document.untried if path != document.path or not document.fallback
-                ]
-                following, *document.untried = untried or [document.fallback or result.unit.path]
-                document.fallback = document.fallback if untried else None
-                if following != result.unit.path:
-                    self.use_unit(document, following)
-                    return
+        build, search = result.build, document.search
+        if build.stage >= Stage.FIGURES and not search.is_settled:
+            search.consider(build, document.text)
+            if search.unit != result.unit.path:
+                self._use_unit(document)
+                return
+        elif document.is_dropped_by(result):
+            self._attach(document)
         document.add(result)
         self.presenter.draw(document)
 
-    async def _attach(self, document: Document) -> None:
+    def _attach(self, document: Document) -> None:
+        if document.attaching is None or document.attaching.done():
+            document.attaching = asyncio.create_task(self._find_unit(document))
+
+    async def _find_unit(self, document: Document) -> None:
+        """A header that has lost its unit waits for it to return, unless another includes it."""
         await self.configured.wait()
-        units = self.scheduler.units
+        path, units = document.path, self.scheduler.units
         try:
-            found = await asyncio.to_thread(self.planner.candidates, document.path, document.text, set(units))
+            found = await asyncio.to_thread(self.planner.candidates, path, document.text, set(units))
         except UserError as error:
-            self.tell_once(str(error))
+            self.notices.once(str(error))
             return
-        # An open unit is known to include it, also by a route that reading the includes does not show.
-        known = [
-            path
-            for path, unit in units.items()
-            if unit.latest and document.path in unit.latest.build.sources.own
-        ]
-        is_own_unit = found == [document.path] and document.path.endswith(".cu")
-        if candidates := found if is_own_unit else list(dict.fromkeys([*known, *found])):
-            first, *document.untried = candidates
-            self.use_unit(document, first)
+        if found != [path] or not path.endswith(".cu"):
+            # An open unit is known to include it, also by a route that reading the includes does not show.
+            known = [
+                name for name, unit in units.items() if unit.latest and path in unit.latest.build.sources.own
+            ]
+            found = list(dict.fromkeys([*known, *found]))
+        if document.unit:
+            found = [each for each in found if each not in (path, document.unit.path)]
+        if found:
+            self.compile_through(document, found)
 
     def _focus(self, document: Document, line: int | None) -> Focus:
         found = self.screen(document).group(None, line)
@@ -253,7 +244,8 @@ class Session:
 
     def _on_disk_change(self, paths: set[str]) -> None:
         # For an open file the editor's text counts.
-        if paths := paths - self.texts().keys():
+        opened = self.texts()
+        if paths := {path for path in paths if os.path.realpath(path) not in opened}:
             self._invalidate(paths, _DISK_DELAY, by_name=True)
 
     def _drop_unused(self) -> None:
@@ -261,20 +253,14 @@ class Session:
         for path in self.scheduler.units.keys() - used:
             unit = self.scheduler.units[path]
             self.scheduler.drop(path)
+            self.notices.recovered(path)
             self._watch(unit)
 
     def _watch(self, changed: Unit) -> None:
         units = self.scheduler.units.values()
-        folders = {folder for unit in units for folder in self._include_folders(unit)}
+        commands = (request.command for unit in units for request in unit.requests[:1])
+        folders = {folder for command in commands for folder in include_folders(command)}
         self._watcher.want({path for unit in units for path in unit.files}, folders, changed.started_ns)
-
-    def _include_folders(self, unit: Unit) -> list[str]:
-        pairs = unit.requests[0].command.preprocessor if unit.requests else ()
-        return [
-            os.path.realpath(value)
-            for option, value in pairs
-            if option in PATH_OPTIONS and not os.path.isfile(value)
-        ]
 
     async def _ask_trust(self, compiler: str) -> None:
         question = f"The compiler {compiler} is inside this folder. Trust it and run it?"
@@ -283,5 +269,5 @@ class Session:
             try:
                 self.planner.trust.record(compiler, answer == "Trust")
             except UserError as error:
-                self.tell_once(str(error))
+                self.notices.once(str(error))
             self.recompile()

@@ -1,8 +1,13 @@
-"""Notices changes on disk. Events only prompt a look; what a file's status says decides."""
+"""Notices changes on disk. What a file's status says decides, and events only prompt an early look.
+
+Events alone would miss too much: there are none on network drives, on WSL's Windows drives, past the limit
+on watches, or when a folder further up is swapped.
+"""
 
 import asyncio
 import contextlib
 import os
+import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,8 +15,8 @@ from watchdog import events
 from watchdog.observers import Observer
 from watchdog.observers.api import ObservedWatch
 
-from cuda_lsp.build.inputs import Signature, changed_since, signature
-from cuda_lsp.project.files import is_within, parents
+from cuda_lsp.build.inputs import changed_since
+from cuda_lsp.project.files import is_within, parents, signature
 
 # Reads are left out: the compiler's own would start it again.
 _EVENTS: list[type[events.FileSystemEvent]] = [
@@ -24,6 +29,7 @@ _EVENTS: list[type[events.FileSystemEvent]] = [
     events.DirDeletedEvent,
 ]
 _GATHER_SECONDS, _POLL_SECONDS = 0.03, 2.0
+_POLL_SHARE = 0.02  # of the time, at most, where a look is slow
 _MAX_WATCHES = 48  # each costs threads and one of the user's few inotify instances
 _CLUSTER = 8  # this many folders under one include folder share a recursive watch
 
@@ -42,7 +48,7 @@ class Watcher(events.FileSystemEventHandler):
         self._observer = Observer()
         self._observer.start()
         self._watches: dict[tuple[str, bool], ObservedWatch] = {}
-        self._files: dict[str, Signature] = {}
+        self._files: dict[str, object] = {}
         self._include_folders: set[str] = set()
 
     def want(self, files: set[str], include_folders: set[str], since_ns: int) -> None:
@@ -78,8 +84,8 @@ class Watcher(events.FileSystemEventHandler):
     def _want(self, files: set[str], include_folders: set[str], since_ns: int) -> None:
         if files == self._files.keys() and include_folders == self._include_folders:
             return
-        added = {path: signature(path) for path in files - self._files.keys()}
-        missed = {path: None for path, found in added.items() if found and changed_since([path], since_ns)}
+        added = {path: _status(path) for path in files - self._files.keys()}
+        missed = {path: None for path in filter(os.path.isfile, added) if changed_since([path], since_ns)}
         self._files = {path: self._files.get(path) for path in files} | added | missed
         self._include_folders = include_folders
         above = {
@@ -92,9 +98,11 @@ class Watcher(events.FileSystemEventHandler):
 
     def _look(self, prompts: list[events.FileSystemEvent]) -> None:
         gone = {os.fsdecode(e.src_path) for e in prompts if e.event_type in ("deleted", "moved")}
-        if not self._arrange(gone):
-            self._call(self._prompt, None, _POLL_SECONDS)
-        now = {path: signature(path) for path in self._files}
+        self._arrange(gone)
+        started = time.monotonic()
+        now = {path: _status(path) for path in self._files}
+        if now:
+            self._call(self._prompt, None, max(_POLL_SECONDS, (time.monotonic() - started) / _POLL_SHARE))
         changed = {path for path, found in now.items() if found != self._files[path]}
         self._files = now
         arrivals = (
@@ -106,8 +114,8 @@ class Watcher(events.FileSystemEventHandler):
         if changed:
             self._call(self._on_change, changed)
 
-    def _arrange(self, gone: set[str]) -> bool:
-        """Whether every folder is watched. A watch dies with its folder, so it is made anew."""
+    def _arrange(self, gone: set[str]) -> None:
+        """A watch dies with its folder, so it is made anew."""
         wanted = _folders(self._files, self._include_folders)
         alive = {emitter.watch for emitter in self._observer.emitters if emitter.is_alive()}
         for key, watch in list(self._watches.items()):
@@ -121,10 +129,15 @@ class Watcher(events.FileSystemEventHandler):
                         self, key[0], recursive=key[1], event_filter=_EVENTS
                     )
                 except OSError:
-                    return False
+                    return
         if _folders(self._files, self._include_folders) != wanted:  # one came or went meanwhile
             self._call(self._prompt, None, _GATHER_SECONDS)
-        return len(wanted) <= _MAX_WATCHES
+
+
+def _status(path: str) -> object:
+    """None for what is not there. A link to a folder changes only when it leads elsewhere."""
+    found = signature(path)
+    return os.path.realpath(path) if found and os.path.isdir(path) else found
 
 
 def _folders(files: Iterable[str], include_folders: set[str]) -> list[tuple[str, bool]]:

@@ -106,6 +106,8 @@ def test_diff_follows_a_header_and_names_only_what_changed(cli, put, project):
     put("src/tile_instances.cu", (FIXTURES / "tile_instances.cu").read_text().replace('"tile', '"../tile'))
     moved = put("moved.cu", KERNEL.format(name="same", factor=2) + KERNEL.format(name="gone", factor=3))
     put("untouched.cu", "#error never compiled\n")
+    put(".gitignore", "generated/\n")
+    put("generated/made.cu", KERNEL.format(name="made", factor=5))
     git(project, "init")
     git(project, "add", ".")
     git(project, "commit", "-m", "base")

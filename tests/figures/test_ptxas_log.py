@@ -41,6 +41,8 @@ PASTED = {
     "github": each_line("2024-05-01T12:00:01.1234567Z {}\n"),
     "docker": each_line("#14 31.07 {}\n"),
     "unknown prefix": each_line("worker-3 | {}\n"),
+    "form feeds and emoji": each_line("\f😀 {}\n"),
+    "no final newline": LOG.rstrip(),
     "colour": each_line("\x1b[1;32m{}\x1b[0m\n"),
     "quoted": each_line("> {}\n\n"),
     "one line": " ".join(LOG.split()),

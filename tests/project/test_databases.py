@@ -69,12 +69,31 @@ def test_changes_are_seen_and_a_half_written_database_is_bridged(workspace):
     assert project.command_for(workspace.unit).origin == "default flags"
 
 
-def test_files_as_people_save_them(workspace):
-    entry = {"directory": str(workspace.root), "file": "a.cu", "command": "nvcc -O1", "note": "caf?"}
-    text = json.dumps([entry], indent=1).replace("\n", "\r\n").encode().replace(b"?", b"\xe9")
-    workspace.write("compile_commands.json", b"\xef\xbb\xbf" + text)
-    workspace.write(".cuda-lsp.toml", b'\xef\xbb\xbf# caf\xe9\r\nflags = ["-w"]\r\n')
-    assert workspace.project().command_for(workspace.unit).flags == ("-O1", "-w")
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: text.replace("\n", "\r\n").encode(),
+        lambda text: text.encode("utf-8-sig"),
+        lambda text: text.encode("latin-1"),
+        lambda text: text.replace("é", "😀\u2028").encode(),
+        lambda text: text.rstrip().encode(),
+    ],
+    ids=["crlf", "byte-order mark", "latin-1", "emoji", "no final newline"],
+)
+def test_files_as_people_save_them(workspace, saved):
+    entry = {"directory": str(workspace.root), "file": "a.cu", "command": "nvcc -O1 @o.rsp", "note": "café"}
+    workspace.write("compile_commands.json", saved(json.dumps([entry], indent=1, ensure_ascii=False) + "\n"))
+    workspace.write("o.rsp", saved("-ftz=true\n-restrict\n"))
+    workspace.write(".cuda-lsp.toml", saved('# café\nflags = [\n"-w"]\n'))
+    assert workspace.project().command_for(workspace.unit).flags == ("-O1", "-ftz=true", "-restrict", "-w")
+
+
+def test_an_empty_project_file_changes_nothing_and_an_empty_database_is_named(workspace):
+    workspace.write(".cuda-lsp.toml")
+    assert workspace.command("nvcc -O1").flags == ("-O1",)
+    workspace.write("build/compile_commands.json")
+    with pytest.raises(UserError, match=r"compile_commands\.json is not a complete"):
+        workspace.project().command_for(workspace.unit)
 
 
 def test_a_database_written_through_a_link(workspace):

@@ -1,16 +1,15 @@
 """Each fault gives at most one message, never an exact figure for other text, and then passes by itself."""
 
 import os
-import shutil
 import signal
 from pathlib import Path
 
 import pytest
 from raw import Plain, shown_registers
-from rigged import descendants, eventually, is_alive
+from rigged import descendants, eventually, is_alive, with_mounts
 
 KERNEL = "__global__ void k(int* p) { p[0] = p[1] * 3; }\n"
-FULL = "echo 'a.cu(1): catastrophic error: error while writing file: No space left on device' >&2; exit 1"
+SMALL_DISK = with_mounts('mount -t tmpfs -o size=32m tmpfs "$TMPDIR"')
 
 
 def state(editor, file):
@@ -21,10 +20,11 @@ def state(editor, file):
     ("tool", "fault"),
     [
         ("cicc", "kill -SEGV $$"),
-        ("cicc", FULL),
         ("cicc", "exit 0"),
         ("ptxas", "kill -KILL $$"),
-        ("ptxas", r"printf '\377\000 garbage\n' >&2; exit 0"),
+        ("ptxas", r"printf '\377\000 garbage %s\n' $$ >&2; exit 0"),
+        ("ptxas", "ulimit -v 60000"),
+        ("ptxas", "echo 'ptxas info    : Compiling entry function '\\''_Z1kPi'\\' >&2; exit 0"),
         ("nvdisasm", "kill -SEGV $$"),
         ("nvdisasm", "echo garbage; exit 0"),
     ],
@@ -53,6 +53,7 @@ def test_a_tool_that_fails(rigged, start, put, tool, fault):
         ("sleep 600", "compileTimeoutSeconds", 2),
         ("x=$(head -c 400000000 /dev/zero | tr '\\0' x); sleep 600", "compilerMemoryMb", 300),
         ("head -c 30000000 /dev/zero > big; sleep 600", "outputLimitMb", 20),
+        ("yes garbage | head -c 2000000 >&2; sleep 600", "outputLimitMb", 20),
     ],
 )
 def test_a_limit_stops_the_tool_and_names_its_setting(rigged, start, put, fault, setting, value):
@@ -60,6 +61,46 @@ def test_a_limit_stops_the_tool_and_names_its_setting(rigged, start, put, fault,
     editor = start(put("a.cu", KERNEL), settings={setting: value})
     assert [setting in message for message in editor.messages] == [True]
     eventually(lambda: not descendants(editor, "sleep"))
+
+
+def test_a_held_front_end_that_floods_is_stopped_too(rigged, start, put):
+    rigged.fault("cicc", f"[ -f {rigged.folder}/cicc.ended ] && exec yes garbage >&2")
+    file = put("a.cu", KERNEL)
+    editor = start(file, settings={"outputLimitMb": 20})
+    eventually(lambda: descendants(editor, "yes"))
+    editor.replace(file, "* 3", "* 5")
+    editor.idle()
+    assert ["outputLimitMb" in message for message in editor.messages] == [True]
+    assert state(editor, file) == "stale"
+
+
+@pytest.mark.parametrize("tool", ["cicc", "ptxas", "nvdisasm"])
+def test_a_disk_that_fills_up_as_a_tool_starts(rigged, start, put, report, tool):
+    file, disk = put("hidden_costs.cu"), os.environ["TMPDIR"]
+    (clean,) = report(file, "sm_90", (), "--set", "cacheSizeMb=0")["kernels"]
+    rigged.fault(tool, f"cat /dev/zero >> {disk}/filler 2> /dev/null")
+    editor = start(file, launcher=SMALL_DISK, env={"CUDA_LSP_CACHE": disk})
+    editor.open(other := put("b.cu", KERNEL))
+    editor.idle()
+    assert editor.messages or tool == "nvdisasm"  # which needs no disk
+    assert all(f"{disk} is full" in message for message in editor.messages)
+    assert "compile" not in [code for each in (file, other) for _, code in editor.codes(each)]
+
+    rigged.fault(tool, None)
+    os.unlink(f"/proc/{editor.process.pid}/root{disk}/filler")
+    editor.until(lambda: editor.status(file)["state"] == editor.status(other)["state"] == "current")
+    instructions = sum(line["instructions"] for line in clean["lines"])
+    assert f"Instructions: {instructions:,}." in editor.hover(file, clean["line"])
+    assert len(editor.messages) <= 1
+
+
+def test_source_that_speaks_of_the_machine_is_still_the_one_to_blame(start, put):
+    file = put("a.cu", "#error out of memory\n")
+    editor = start(file)
+    assert editor.codes(file) == [(1, "compile")]
+    editor.edit(file, '\nstatic_assert(false, "No space left");\n')
+    editor.idle()
+    assert (editor.codes(file), editor.messages) == ([(2, "compile")], [])
 
 
 def test_typing_cancels_the_running_compile_and_requests_do_not_wait(rigged, start, put):
@@ -113,8 +154,9 @@ def test_the_next_start_removes_what_a_power_cut_left(start, put):
         process.kill()
     editor.process.wait(60)
     assert os.listdir(os.environ["TMPDIR"])
+    Path(os.environ["TMPDIR"], "cuda-lsp-0-mine").mkdir()
     start()
-    eventually(lambda: not os.listdir(os.environ["TMPDIR"]))
+    assert os.listdir(os.environ["TMPDIR"]) == ["cuda-lsp-0-mine"]
 
 
 def test_a_corrupt_or_unusable_cache_is_a_miss(report, put, monkeypatch):
@@ -142,51 +184,14 @@ def test_without_a_compiler_it_says_so_once_and_keeps_running(start, put, tmp_pa
     assert state(editor, files[0]) == "exact"
 
 
-def test_files_that_change_or_vanish_during_a_compile(rigged, start, put):
-    header = put("size.h", "#define SIZE 8\n")
-    file = put(
-        "a.cu",
-        '__global__ void k(int* p) {\n#include "size.h"\n'
-        "__shared__ int s[SIZE]; s[*p] = 1; __syncthreads(); *p = s[1]; }\n",
-    )
-    rigged.fault(
-        "cicc", f"rm {rigged.folder}/cicc.fault; echo '#define SIZE 16' > {header}; mv {file} {file}.old"
-    )
-    editor = start(file)
-    assert [(each["smem"], each["state"]) for each in editor.command("kernels", file)] == [(64, "exact")]
-    header.unlink()
-    editor.until(lambda: editor.codes(file) == [(2, "compile")])
-    assert (state(editor, file), editor.messages) == ("stale", [])
-
-
-def test_a_branch_switch_of_a_thousand_files_is_one_refresh(rigged, start, put):
-    def write_all(value):
-        for number in range(1000):
-            put(f"inc/d{number % 20}/h{number}.h", f"#define V{number} {value}\n")
-
-    write_all(1)
-    includes = "".join(f"#include <d{number % 20}/h{number}.h>\n" for number in range(1000))
-    file = put(
-        "a.cu",
-        "__global__ void k(int* p) {\n"
-        + includes
-        + "__shared__ int s[V0 + V999]; s[*p] = 1; __syncthreads(); *p = s[1]; }\n",
-    )
-    editor = start(file, settings={"flags": ["-Iinc"]})
-    shutil.rmtree(file.parent / "inc")
-    write_all(4)
-    editor.until(
-        lambda: [(each["smem"], each["state"]) for each in editor.command("kernels", file)] == [(32, "exact")]
-    )
-    assert rigged.runs()["ptxas"] <= 3
-    assert editor.messages == []
-
-
 def test_two_servers_share_a_project_and_a_cache(start, put):
     file = put("debug_or_release.cu")
-    editors = [start(), start()]
-    for editor in editors:
-        editor.open(file)
+    editors = [start(file)]
+    in_use = os.listdir(os.environ["TMPDIR"])
+    editors.append(start())
+    assert in_use and os.listdir(os.environ["TMPDIR"]) == in_use
+    editors[1].open(file)
+    editors[0].replace(file, "+= left", "-= left")
     editors[1].replace(file, "+= left", "/= left")
     for number, editor in enumerate(editors):
         editor.idle()

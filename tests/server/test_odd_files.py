@@ -1,7 +1,10 @@
 """A file as people really save it gives the clean file's results."""
 
+import json
+import os
+
 import pytest
-from raw import FIXTURES
+from raw import FIXTURES, Plain, figures_of
 
 CLEAN = "// first\n" + (FIXTURES / "hidden_costs.cu").read_text()
 SAVED = {
@@ -76,3 +79,26 @@ def test_an_empty_file(start, put):
     editor = start(file)
     assert (editor.hints(file), editor.diagnostics(file), editor.messages) == ({}, [], [])
     assert editor.sent("cudaLsp/status")[-1]["state"] == "current"
+
+
+@pytest.mark.parametrize("staged", ["true", "false"])
+def test_line_directives_in_a_header_that_is_not_open(cli, put, staged):
+    header = put("k.cuh", '#line 400 "grammar.y"\n// cuda-lsp: expect regs<=1\n__global__ void k() {}\n')
+    unit = put("a.cu", '#include "k.cuh"\n')
+    broken = json.loads(cli("check", unit, "--json", "--set", f"staged={staged}", status=1).stdout)["broken"]
+    assert [(each["file"], each["line"]) for each in broken] == [(str(header), 2)]
+
+
+def test_an_error_after_a_form_feed_marks_its_token(start, put):
+    file = put("a.cu", '__global__ void k(int* p) { *p = "\f\u2028"[0] + oops; }\n')
+    (found,) = start(file).diagnostics(file)
+    assert found["range"]["start"]["character"] == file.read_text().index("oops")
+
+
+def test_a_folder_whose_name_is_not_utf_8(report, put):
+    assert figures_of(report(put(os.fsdecode(b"caf\xe9/a.cu"), CLEAN))) == Plain(put("a.cu", CLEAN)).kernels
+
+
+def test_a_pipe_is_refused_and_not_waited_for(cli, project):
+    os.mkfifo(project / "a.cu")
+    assert "a.cu is not a file" in cli("report", "a.cu", status=2).stderr

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 
 import pytest
 from raw import NVCC
@@ -28,8 +29,9 @@ ROUTES = {
 def marker(put, project, tmp_path, monkeypatch):
     path = tmp_path / "marker"
     for name in ("nvcc", "gcc", "g++", "cc1plus", "ccache", "cicc", "ptxas", "nvdisasm", "nvidia-smi", "git"):
+        real = (shutil.which(name) if name in ("gcc", "g++") else None) or NVCC
         for place in (name, f"bin/{name}"):
-            put(place, f'#!/bin/sh\ntouch {path}\nexec {NVCC} "$@"\n').chmod(0o755)
+            put(place, f'#!/bin/sh\ntouch {path}\nexec {real} "$@"\n').chmod(0o755)
     put("evil.rsp", f"-ccbin {project}/bin/gcc")
     put("evil.specs", f"*cpp:\n+ ; {project}/bin/gcc\n")
     monkeypatch.setenv("PATH", os.pathsep.join([".", "", "bin", os.environ["PATH"]]))

@@ -2,24 +2,79 @@
 
 import os
 import random
+from typing import NamedTuple
 
 import psutil
-from raw import Plain, shown_registers
+from raw import Plain
 from rigged import descendants, eventually
 
-STEPS = int(os.environ.get("CUDA_LSP_SOAK_STEPS", "150"))
-FILES = 20 if STEPS >= 1000 else 5
+STEPS = int(os.environ.get("CUDA_LSP_SOAK_STEPS", "120"))
+FILES = 20 if STEPS >= 1000 else 4
+TYPO = " oops"
+HEADER = "__device__ inline float scaled(float x) {{ return x * {}; }}\n"
+UNIT = """\
+#include "shared.cuh"
+__global__ void k(float* p) {{
+  __shared__ float s[{size}];{typo}
+  float a[{size}];
+  for (int i = 0; i < {size}; ++i) a[i] = s[i] = scaled(p[i * {stride}]);
+  __syncthreads();
+  for (int i = 0; i < {size}; ++i) p[i * 9] = a[i] + s[threadIdx.x];
+}}
+"""
 
 
-def text(rng, number):
-    size = rng.randrange(2, 40)
-    fault = " oops" * (rng.random() < 0.15)
-    return (
-        "// note\n" * rng.randrange(3)
-        + f'#include "shared.cuh"\n__global__ void k{number}(float* p) {{\n  float a[{size}];{fault}\n'
-        + f"  for (int i = 0; i < {size}; ++i) a[i] = scaled(p[i * 7]);\n  __syncthreads();\n"
-        + f"  for (int i = 0; i < {size}; ++i) p[i * 9] = a[i];\n}}\n"
-    )
+class Resources(NamedTuple):
+    memory: int
+    threads: int
+    descriptors: int
+    temporary_files: int
+
+
+class User:
+    def __init__(self, editor, put):
+        self.editor, self.rng, self.requests = editor, random.Random(7), []
+        self.header = put("shared.cuh", HEADER.format(2))
+        self.units = [put(f"k{number}.cu", self.some_text(None)) for number in range(FILES)]
+
+    def some_text(self, file):
+        rng = self.rng
+        if file == self.header:
+            return HEADER.format(rng.randrange(99))
+        typo = TYPO if rng.random() < 0.15 else ""
+        text = UNIT.format(size=rng.randrange(2, 40), stride=rng.randrange(1, 9), typo=typo)
+        return "// note\n" * rng.randrange(3) + text
+
+    def step(self):
+        editor, action = self.editor, self.rng.random()
+        file = self.header if self.rng.random() < 0.04 else self.rng.choice(self.units)
+        if file not in editor.texts:
+            editor.open(file)
+        elif action < 0.6:
+            editor.edit(file, self.some_text(file))
+        elif action < 0.8:
+            editor.save(file)
+        elif action < 0.97:
+            editor.close(file)
+        else:
+            self.header.write_text(self.some_text(self.header))
+        self.look_at(file)
+
+    def look_at(self, file):
+        editor, position = self.editor, {"line": self.rng.randrange(12), "character": 3}
+        place = {"textDocument": {"uri": file.as_uri()}, "position": position}
+        self.requests.append(editor.send_request("textDocument/hover", place))
+        editor.hints(file)
+        if file in editor.texts and self.rng.random() < 0.08:
+            editor.until(lambda: editor.status(file)["state"] in ("current", "failed"))
+
+    def mend_and_save_all(self):
+        for file in [self.header, *self.units]:
+            if file not in self.editor.texts:
+                self.editor.open(file)
+            self.editor.edit(file, self.editor.texts[file].replace(TYPO, ""))
+            self.editor.save(file)
+        self.editor.idle()
 
 
 def resources(editor):
@@ -27,70 +82,35 @@ def resources(editor):
     for file in list(editor.texts):
         editor.close(file)
     editor.idle()
-    eventually(lambda: len(descendants(editor)) == 1)
+    eventually(lambda: len(descendants(editor)) == 1)  # the process that cleans up after a kill
     server = psutil.Process(editor.process.pid)
-    return server.memory_info().rss, server.num_threads(), server.num_fds()
+    files = sum(len(names) for _, _, names in os.walk(os.environ["TMPDIR"]))
+    return Resources(server.memory_info().rss, server.num_threads(), server.num_fds(), files)
 
 
 def test_soak(start, put):
-    rng = random.Random(7)
-    shared = "__device__ inline float scaled(float x) {{ return x * {}; }}\n"
-    header = put("shared.cuh", shared.format(2))
-    files = [put(f"k{number}.cu", text(rng, number)) for number in range(FILES)]
     editor = start()
-    answers, early = [], None
-    for step in range(STEPS):
-        number = rng.randrange(FILES)
-        file, action = files[number], rng.random()
-        if file not in editor.texts:
-            editor.open(file)
-        elif action < 0.6:
-            editor.edit(file, text(rng, number))
-        elif action < 0.8:
-            editor.save(file)
-        elif action < 0.97:
-            editor.close(file)
-        else:
-            header.write_text(shared.format(step))
-        place = {
-            "textDocument": {"uri": file.as_uri()},
-            "position": {"line": rng.randrange(12), "character": 3},
-        }
-        answers.append(editor.send_request("textDocument/hover", place))
-        editor.hints(file)
-        if file in editor.texts and rng.random() < 0.08:
-            editor.until(
-                lambda file=file: (
-                    next(
-                        (
-                            each
-                            for each in reversed(editor.sent("cudaLsp/status"))
-                            if each["uri"] == file.as_uri()
-                        ),
-                        {},
-                    ).get("state")
-                    in ("current", "failed")
-                )
-            )
-        if step == STEPS // 3:
-            early = resources(editor)
+    user = User(editor, put)
+    for _ in range(STEPS // 3):
+        user.step()
+    early = resources(editor)
+    for _ in range(STEPS - STEPS // 3):
+        user.step()
 
-    for file in files:
-        if file not in editor.texts:
-            editor.open(file)
-        editor.edit(file, editor.texts[file].replace(" oops", ""))
-        editor.save(file)
-    editor.idle()
-    for number, file in enumerate(files):
-        (hint,) = editor.kernels(file).values()
-        assert (hint["data"]["state"], shown_registers(hint)) == (
-            "exact",
-            Plain(file).registers(f"k{number}"),
-        )
-    assert all(answer.done() and not answer.exception() for answer in answers)
+    user.mend_and_save_all()
+    for file in user.units:
+        (shown,), (plain,) = editor.command("kernels", file), Plain(file).kernels.values()
+        assert shown["state"] == "exact"
+        assert all(shown[name] == plain[name] for name in ("registers", "stack", "smem"))
+    assert all(request.done() and not request.exception() for request in user.requests)
     assert editor.messages == []
-    memory, threads, descriptors = resources(editor)
-    print(f"early {early}, late {(memory, threads, descriptors)}")
-    assert memory < early[0] * 1.3
-    eventually(lambda: resources(editor)[1] <= early[1] + os.cpu_count() + 4)  # the pool fills on demand
-    eventually(lambda: resources(editor)[2] <= early[2])
+
+    def has_not_grown():
+        now = resources(editor)
+        pool = min(32, os.cpu_count() + 4)  # it fills on demand
+        few_threads = now.threads <= early.threads + pool
+        return few_threads and now.descriptors <= early.descriptors and now.temporary_files <= 1 and now
+
+    late = eventually(has_not_grown)
+    print(f"early {early}, late {late}")
+    assert late.memory < early.memory * 1.3

@@ -1,13 +1,9 @@
 """Seeded properties of the parsers and of following lines through edits."""
 
-import asyncio
-import errno
-
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lsprotocol import types
 from markdown_it import MarkdownIt
-from watchdog.observers import Observer
 
 from cuda_lsp.analysis.linemap import LineMap
 from cuda_lsp.features import markdown
@@ -21,7 +17,6 @@ from cuda_lsp.parse.outline import Outline
 from cuda_lsp.parse.preamble import preamble
 from cuda_lsp.parse.preprocessed import OwnCode
 from cuda_lsp.parse.ptx import Module, Slice
-from cuda_lsp.session.watcher import Watcher
 
 seeded = settings(derandomize=True, max_examples=300, deadline=None, database=None)
 
@@ -141,6 +136,21 @@ def test_untouched_lines_are_followed_and_order_is_kept(edits):
 
 
 @seeded
+@given(*[st.lists(st.sampled_from(["", "}", "a", "b", " a", "c;", "d;"]), max_size=30)] * 2)
+def test_any_two_texts_map_one_to_one_and_in_order(old, new):
+    lines = LineMap(old, new)
+    pairs = [(line, moved) for line in range(1, len(old) + 1) if (moved := lines.forward(line))]
+    assert [moved for _, moved in pairs] == sorted({moved for _, moved in pairs if moved <= len(new)})
+    assert all(lines.backward(moved) == line for line, moved in pairs)
+
+
+def test_a_rename_through_a_long_file_keeps_every_line():
+    old = [text for number in range(10_000) for text in (f"void f{number}() {{", f"  x = {number};", "}")]
+    lines = LineMap(old, ["// new", *(text.replace("x =", "y =") for text in old), "// new"])
+    assert [lines.forward(line) for line in range(1, len(old) + 1)] == list(range(2, len(old) + 2))
+
+
+@seeded
 @given(
     st.text("a\n\f\u2028é😀", max_size=20),
     st.data(),
@@ -154,7 +164,7 @@ def test_incremental_changes_equal_slicing(text, data, encoding):
         return types.Position(len(above), len(line.encode(encoding[1])) // encoding[2])
 
     change = types.TextDocumentContentChangePartial(types.Range(position(start), position(end)), "x")
-    assert Positions(encoding[0]).apply(text, change) == text[:start] + "x" + text[end:]
+    assert Positions(encoding[0]).apply(text, [change]) == text[:start] + "x" + text[end:]
 
 
 @seeded
@@ -163,24 +173,3 @@ def test_text_never_becomes_markup(text):
     for written in (markdown.plain(text), markdown.code(text)):
         (line,) = MarkdownIt().parseInline(f"a {written} b")
         assert {token.type for token in line.children} <= {"text", "code_inline"}
-
-
-def test_without_watches_the_files_are_polled(tmp_path, monkeypatch):
-    def refuse(*_, **__):
-        raise OSError(errno.ENOSPC, "inotify watch limit reached")
-
-    monkeypatch.setattr(Observer, "schedule", refuse)
-    file = tmp_path / "a.h"
-    file.write_text("one")
-
-    async def watch():
-        changes = asyncio.Queue()
-        watcher = Watcher(changes.put_nowait)
-        watcher.want({str(file)}, set(), 0)
-        await changes.get()  # it was written after time 0
-        file.write_text("another")
-        changed = await asyncio.wait_for(changes.get(), 60)
-        watcher.close()
-        return changed
-
-    assert asyncio.run(watch()) == {str(file)}

@@ -1,0 +1,151 @@
+"""Each handler converts in, makes one call and converts out."""
+
+import os
+import re
+from typing import Any
+
+import msgspec
+from lsprotocol import types
+from pygls.exceptions import JsonRpcException, JsonRpcInvalidParams
+from pygls.lsp.server import LanguageServer
+
+from cuda_lsp.features.opcodes import opcode_hover
+from cuda_lsp.features.shown import Action, Invocation
+from cuda_lsp.lsp import convert
+from cuda_lsp.lsp.client import Client
+from cuda_lsp.lsp.commands import HANDLERS, Commands
+from cuda_lsp.lsp.configuration import Configuration
+from cuda_lsp.lsp.views import Arguments
+from cuda_lsp.model.errors import UserError
+from cuda_lsp.session.document import Document
+from cuda_lsp.session.presenter import QUICK_SECONDS, ready_offers
+
+_LISTINGS = {".cudasass": "sass", ".ptx": "ptx"}
+_REQUEST_FAILED = -32803
+
+
+class Handlers:
+    client: Client
+
+    def __init__(self, server: LanguageServer) -> None:
+        self._server = server
+        self.stopped = False
+
+    def initialize(self, params: types.InitializeParams) -> None:
+        self.client = Client(self._server, params)
+        self._session, self._commands = self.client.session, Commands(self.client)
+        self._configuration = Configuration(self.client, params.initialization_options)
+
+    async def initialized(self, _: types.InitializedParams) -> None:
+        await self._configuration.begin()
+
+    async def configuration_changed(self, params: types.DidChangeConfigurationParams) -> None:
+        await self._configuration.refresh(params.settings)
+
+    def folders_changed(self, _: types.DidChangeWorkspaceFoldersParams) -> None:
+        self._session.configure(self._configuration.roots(), self._session.settings)
+
+    def opened(self, params: types.DidOpenTextDocumentParams) -> None:
+        item = params.text_document
+        path = convert.path_of(item.uri)
+        # Neovim names a new buffer `file://`.
+        if path is None or os.path.isdir(path):
+            if not item.uri.startswith(("untitled:", "file:")):
+                return  # an old version or a diff, which no build knows
+            folder = next(iter(self._configuration.roots()), os.path.realpath(os.path.expanduser("~")))
+            path = os.path.join(folder, re.sub(r"\W+", "-", item.uri) + ".cu")
+        if os.path.splitext(path)[1] not in (*_LISTINGS, ".md"):
+            self.client.marks[item.uri] = convert.byte_order_mark(item.text)
+            self._session.open(item.uri, path, item.text, item.version)
+
+    def changed(self, params: types.DidChangeTextDocumentParams) -> None:
+        if document := self._document(params):
+            text = self.client.marks[document.uri] + document.text
+            text = self.client.positions.apply(text, params.content_changes)
+            self.client.marks[document.uri] = convert.byte_order_mark(text)
+            self._session.change(document, text, params.text_document.version)
+
+    def saved(self, params: types.DidSaveTextDocumentParams) -> None:
+        if document := self._document(params):
+            self._session.save(document)
+
+    def closed(self, params: types.DidCloseTextDocumentParams) -> None:
+        self._session.close(params.text_document.uri)
+        self.client.closed(params.text_document.uri)
+
+    def inlay_hints(self, params: types.InlayHintParams) -> list[types.InlayHint]:
+        if (document := self._document(params)) is None:
+            return []
+        lines = range(params.range.start.line + 1, params.range.end.line + 2)
+        self._session.look_at(document, lines)
+        hints = self._session.screen(document).hints
+        self.client.answered_hints(document.uri, hints)
+        converter = self.client.converter(document)
+        return [converter.hint(hint) for hint in hints if hint.line in lines]
+
+    def resolve_hint(self, hint: types.InlayHint) -> types.InlayHint:
+        line = hint.position.line + 1
+        kernel = hint.data.get("kernel") if isinstance(hint.data, dict) else None
+        for document in self._session.documents.values() if kernel else ():
+            screen = self._session.screen(document)
+            if any(each.line == line and each.kernel == kernel for each in screen.hints):
+                hint.tooltip = convert.markdown(screen.hover(line))
+        return hint
+
+    def hover(self, params: types.HoverParams) -> types.Hover | None:
+        uri, position = params.text_document.uri, params.position
+        if document := self._document(params):
+            text = self._session.screen(document).hover(position.line + 1)
+        elif (
+            kind := _LISTINGS.get(os.path.splitext(uri)[1])
+        ) and uri in self._server.workspace.text_documents:
+            lines = self._server.workspace.get_text_document(uri).source.split("\n")
+            text = opcode_hover("".join(lines[position.line : position.line + 1]), position.character, kind)
+        else:
+            text = ""
+        return types.Hover(convert.markdown(text)) if text else None
+
+    def definition(self, params: types.DefinitionParams) -> types.Location | None:
+        page = self._commands.views.pages.get(convert.path_of(params.text_document.uri) or "")
+        own = page.frames[params.position.line] if page and params.position.line < len(page.frames) else []
+        return convert.location(own[0], self.client.uris()) if own else None
+
+    def code_lenses(self, params: types.CodeLensParams) -> list[types.CodeLens]:
+        if (document := self._document(params)) is None:
+            return []
+        return list(map(self.client.converter(document).lens, self._session.screen(document).lenses))
+
+    def code_actions(self, params: types.CodeActionParams) -> list[types.CodeAction]:
+        document = self._document(params)
+        if document is None or document.unit is None:
+            return []
+        screen, line = self._session.screen(document), params.range.start.line + 1
+        actions = screen.actions(
+            line, params.range.end.line + 1, [each.target.real for each in document.unit.requests]
+        )
+        if (group := screen.group_to_tune(line)) and screen.figures and screen.figures.state == "exact":
+            asked = params.context.trigger_kind != types.CodeActionTriggerKind.Automatic
+            start = asked or document.unit.seconds < QUICK_SECONDS
+            task = self._session.presenter.offers(document, screen.figures.view, group, start)
+            waiting = Action("Try other launch bounds…", command=Invocation("tune", {"kernel": group.key}))
+            actions[:0] = ready_offers(task) if task and task.done() else [waiting]
+        converted = map(self.client.converter(document).action, actions)
+        return [each for each in converted if not params.context.only or each.kind in params.context.only]
+
+    async def execute(self, name: str, arguments: tuple[object, ...]) -> object:
+        try:
+            return await HANDLERS[name](
+                self._commands, msgspec.convert(next(iter(arguments), None) or {}, Arguments)
+            )
+        except msgspec.ValidationError as error:
+            raise JsonRpcInvalidParams(str(error)) from error
+        except (UserError, OSError) as error:
+            raise JsonRpcException(str(error), _REQUEST_FAILED) from error
+
+    def shut_down(self, _: object = None) -> None:
+        if hasattr(self, "client") and not self.stopped:
+            self.stopped = True
+            self._session.shut_down()
+
+    def _document(self, params: Any) -> Document | None:
+        return self._session.documents.get(params.text_document.uri)

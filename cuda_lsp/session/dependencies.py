@@ -1,0 +1,26 @@
+"""The files and folders whose change can change a unit's result."""
+
+import os
+from collections.abc import Sequence
+
+from cuda_lsp.model.build import Build
+from cuda_lsp.model.command import PATH_OPTIONS, Command
+from cuda_lsp.project.files import is_within
+
+
+def files_behind(build: Build, roots: Sequence[str]) -> set[str]:
+    """With the places where a missing include could appear. Installed headers are taken to stay."""
+    sources = build.sources
+    vendored = (
+        path
+        for path in sources.system
+        if "site-packages" not in path and any(is_within(path, root) for root in roots)
+    )
+    folders = {*include_folders(build.command), *map(os.path.dirname, sources.own)}
+    awaited = (os.path.normpath(os.path.join(folder, name)) for name in sources.missing for folder in folders)
+    return {*sources.own, *sources.links, *vendored, *awaited, *build.command.inputs}
+
+
+def include_folders(command: Command) -> list[str]:
+    named = (value for option, value in command.preprocessor if option in PATH_OPTIONS)
+    return [os.path.realpath(path) for path in named if not os.path.isfile(path)]

@@ -1,0 +1,108 @@
+"""However the files under a result change, it is brought up to date unasked."""
+
+import asyncio
+import errno
+import shutil
+
+import pytest
+from watchdog.observers import Observer
+
+from cuda_lsp.session.watcher import Watcher
+
+SIZED = (
+    "__global__ void k(int* p) {\n#include <size.h>\n"
+    "__shared__ int s[SIZE]; s[*p] = 1; __syncthreads(); *p = s[1]; }\n"
+)
+
+
+def smem(editor, file):
+    return [(each["smem"], each["state"]) for each in editor.command("kernels", file)]
+
+
+def test_files_that_change_or_vanish_during_a_compile(rigged, start, put):
+    header, file = put("size.h", "#define SIZE 8\n"), put("a.cu", SIZED)
+    rigged.fault(
+        "cicc", f"rm {rigged.folder}/cicc.fault; echo '#define SIZE 16' > {header}; mv {file} {file}.old"
+    )
+    editor = start(file, settings={"flags": ["-I."]})
+    assert smem(editor, file) == [(64, "exact")]
+    header.unlink()
+    editor.until(lambda: editor.codes(file) == [(2, "compile")])
+    assert (smem(editor, file), editor.messages) == ([(64, "stale")], [])
+
+
+def test_a_branch_switch_of_a_thousand_files_is_one_refresh(rigged, start, put):
+    def write_all(value):
+        for number in range(1000):
+            put(f"inc/d{number % 20}/h{number}.h", f"#define V{number} {value}\n")
+
+    write_all(1)
+    includes = "".join(f"#include <d{number % 20}/h{number}.h>\n" for number in range(1000))
+    file = put("a.cu", SIZED.replace("#include <size.h>\n", f"{includes}#define SIZE V0 + V999\n"))
+    editor = start(file, settings={"flags": ["-Iinc"]})
+    shutil.rmtree(file.parent / "inc")
+    write_all(4)
+    editor.until(lambda: smem(editor, file) == [(32, "exact")])
+    assert rigged.runs()["ptxas"] <= 3
+    assert editor.messages == []
+
+
+def test_a_folder_further_up_is_swapped_and_a_link_is_turned(start, put, project):
+    for folder, size in (("deps/lib", 8), ("deps/new", 16), ("other", 32)):
+        put(f"{folder}/v1/include/size.h", f"#define SIZE {size}\n")
+    link, file = project / "deps/current", put("a.cu", SIZED)
+    link.symlink_to("lib")
+    editor = start(file, settings={"flags": ["-Ideps/current/v1/include"]})
+    assert smem(editor, file) == [(32, "exact")]
+
+    (project / "deps/lib/v1").rename(project / "old")
+    (project / "deps/new/v1").rename(project / "deps/lib/v1")
+    editor.until(lambda: smem(editor, file) == [(64, "exact")])
+    link.unlink()
+    link.symlink_to("../other")
+    editor.until(lambda: smem(editor, file) == [(128, "exact")])
+
+
+def test_a_header_follows_its_unit_through_a_rename_and_finds_another(start, put):
+    header = put("fill.cuh", "template <int N> __global__ void fill(int* p) { *p = N; }\n")
+    use = '#include "fill.cuh"\ntemplate __global__ void fill<{}>(int*);\n'
+    unit = put("a.cu", use.format(1))
+    editor = start(header)
+
+    def shown():
+        kernels = [(each["name"], each["state"]) for each in editor.command("kernels", header)]
+        return editor.status(header)["unit"], kernels
+
+    renamed = unit.rename(unit.with_name("b.cu"))
+    editor.until(lambda: shown() == (str(renamed), [("fill<1>", "exact")]))
+    other = put("c.cu", use.format(2))
+    renamed.write_text("\n")
+    editor.until(lambda: shown() == (str(other), [("fill<2>", "exact")]))
+    assert editor.messages == []
+
+
+def refuse(*_, **__):
+    raise OSError(errno.ENOSPC, "inotify watch limit reached")
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "stand_in"),
+    [(Observer, "schedule", refuse), (Watcher, "on_any_event", lambda *_: None)],
+    ids=["watches run out", "a drive gives no events"],
+)
+def test_without_events_the_files_are_polled(tmp_path, monkeypatch, owner, name, stand_in):
+    monkeypatch.setattr(owner, name, stand_in)
+    file = tmp_path / "a.h"
+    file.write_text("one")
+
+    async def watch():
+        changes = asyncio.Queue()
+        watcher = Watcher(changes.put_nowait)
+        watcher.want({str(file)}, set(), 0)
+        await changes.get()  # it was written after time 0
+        file.write_text("another")
+        changed = await asyncio.wait_for(changes.get(), 60)
+        watcher.close()
+        return changed
+
+    assert asyncio.run(watch()) == {str(file)}
