@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from cuda_lsp.build.cache import Cache
-from cuda_lsp.build.failures import Fault, StepFailed, check_disk, naming_the_cause
+from cuda_lsp.build.failures import StepFailed, check_disk, naming_the_cause
 from cuda_lsp.build.holds import Holds
 from cuda_lsp.build.inputs import Fingerprint, Reads
 from cuda_lsp.build.job import Job, Request
@@ -20,6 +20,7 @@ from cuda_lsp.build.shadow import Needs
 from cuda_lsp.build.store import load_build, save_build
 from cuda_lsp.build.tools import ToolFinder, Tools
 from cuda_lsp.model.build import Assembled, Build, Stage
+from cuda_lsp.model.errors import Fault
 from cuda_lsp.parse.names import parse_name
 from cuda_lsp.settings import Settings
 

@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from cuda_lsp.analysis.profile import profile, with_live_registers
 from cuda_lsp.build import system
 from cuda_lsp.build.assemble import Assembler, Batch
-from cuda_lsp.build.failures import Fault
 from cuda_lsp.build.job import Job, Step, together
 from cuda_lsp.build.plan import CUBIN
 from cuda_lsp.model.build import Place
 from cuda_lsp.model.code import Chain, Code
+from cuda_lsp.model.errors import Fault
 from cuda_lsp.parse import sass
 from cuda_lsp.parse.ptx import Slice
 

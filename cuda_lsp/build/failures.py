@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from cuda_lsp.build import system
-from cuda_lsp.model.errors import UserError
+from cuda_lsp.model.errors import Fault, UserError
 
 _MACHINE = re.compile(
     r"No space left|quota exceeded|File too large|Read-only file system|Input/output error"
@@ -37,10 +37,6 @@ class Output(Struct, frozen=True):
         if self.status <= 0:
             return self.status < 0
         return any(_MACHINE.search(line) and not _QUOTES_SOURCE.search(line) for line in self.log.split("\n"))
-
-
-class Fault(UserError):
-    """A tool or the machine failed, and the source is not to blame. Trying again may work."""
 
 
 class StepFailed(Fault):

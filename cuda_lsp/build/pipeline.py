@@ -11,7 +11,7 @@ from cuda_lsp.build import inputs, rewrite
 from cuda_lsp.build.assemble import Assembler
 from cuda_lsp.build.cache import Cache
 from cuda_lsp.build.disassemble import Disassembler
-from cuda_lsp.build.failures import Fault, Output, StepFailed
+from cuda_lsp.build.failures import Output, StepFailed
 from cuda_lsp.build.held import HeldFrontEnd, Hold
 from cuda_lsp.build.job import Job, Step, read, write
 from cuda_lsp.build.messages import for_display, messages_in
@@ -19,7 +19,7 @@ from cuda_lsp.build.plan import CUBIN, PREPROCESSED, PTX, Plan, with_source
 from cuda_lsp.build.shadow import folders_along, with_absolute_includes
 from cuda_lsp.build.survey import Survey, own_code, survey
 from cuda_lsp.model.build import Assembled, Build, Function, Message, Stage
-from cuda_lsp.model.errors import UserError
+from cuda_lsp.model.errors import Fault, UserError
 from cuda_lsp.model.figures import ModuleFigures
 from cuda_lsp.parse.messages import missing_include
 from cuda_lsp.parse.names import parse_name

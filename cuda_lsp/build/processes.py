@@ -15,7 +15,7 @@ from cuda_lsp.build import system
 from cuda_lsp.build.failures import Output
 from cuda_lsp.build.scratch import Scratch
 from cuda_lsp.build.slots import Slots
-from cuda_lsp.model.errors import UserError
+from cuda_lsp.model.errors import Fault, UserError
 from cuda_lsp.settings import Settings
 
 _CHECK_SECONDS, _MEMORY_SECONDS = 0.1, 0.5  # measuring memory reads every process's status
@@ -108,9 +108,8 @@ class Child:
 
     def _check_running(self, limits: Settings, deadline: float) -> None:
         if time.monotonic() > deadline:
-            raise self._stopped(
-                f"ran for more than {limits.compile_timeout_seconds} s", "compileTimeoutSeconds"
-            )
+            why = f"ran for more than {limits.compile_timeout_seconds} s"
+            raise self._stopped(why, "compileTimeoutSeconds", Fault)  # a hang may pass
         if self.memory() > limits.compiler_memory_mb * _MB:
             raise self._stopped(f"used more than {limits.compiler_memory_mb} MB", "compilerMemoryMb")
 
@@ -125,8 +124,8 @@ class Child:
         if max(sizes, default=0) > limits.output_limit_mb * _MB:
             raise self._stopped(f"wrote more than {limits.output_limit_mb} MB", "outputLimitMb")
 
-    def _stopped(self, why: str, setting: str) -> UserError:
-        return UserError(f"{self.name} {why} and was stopped. The setting {setting} raises this limit.")
+    def _stopped(self, why: str, setting: str, kind: type[UserError] = UserError) -> UserError:
+        return kind(f"{self.name} {why} and was stopped. The setting {setting} raises this limit.")
 
 
 def _size(file: IO[bytes]) -> int:

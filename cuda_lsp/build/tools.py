@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from cuda_lsp.build import system, toolchain
-from cuda_lsp.build.failures import Fault, Output
+from cuda_lsp.build.failures import Output
 from cuda_lsp.build.inputs import key_of
 from cuda_lsp.build.plan import (
     CUBIN,
@@ -22,7 +22,7 @@ from cuda_lsp.build.plan import (
 )
 from cuda_lsp.build.processes import Runner
 from cuda_lsp.model.command import Command, Target
-from cuda_lsp.model.errors import UserError
+from cuda_lsp.model.errors import Fault, UserError
 from cuda_lsp.project.files import signature
 
 DEFAULT_TARGET = Target("compute_80", "sm_80")

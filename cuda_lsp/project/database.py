@@ -8,7 +8,7 @@ from functools import cache, cached_property
 import msgspec
 from msgspec import Struct
 
-from cuda_lsp.model.errors import UserError
+from cuda_lsp.model.errors import Fault
 from cuda_lsp.project.files import absolute, is_windows_path, parents, read_text
 from cuda_lsp.project.pytorch import cuda_commands
 from cuda_lsp.project.words import split_posix, split_windows
@@ -86,4 +86,4 @@ def load_database(path: str) -> Database:
             return Database(path, (Entry(file, command=command) for file, command in cuda_commands(text)))
         return Database(path, msgspec.json.decode(text, type=list[Entry]))
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
-        raise UserError(f"{path} is not a complete compile database: {error}") from error
+        raise Fault(f"{path} is not a complete compile database: {error}") from error

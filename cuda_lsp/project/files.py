@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from itertools import takewhile
 from typing import Generic, TypeVar
 
-from cuda_lsp.model.errors import UserError
+from cuda_lsp.model.errors import Fault
 from cuda_lsp.parse import source
 
 T = TypeVar("T")
@@ -41,8 +41,8 @@ def read_text(path: str) -> str:
     return source.normalize(read_bytes(path).decode(errors="replace"))
 
 
-def unreadable(path: str, error: OSError) -> UserError:
-    return UserError(f"{path} cannot be read: {error.strerror or error}")
+def unreadable(path: str, error: OSError) -> Fault:
+    return Fault(f"{path} cannot be read: {error.strerror or error}")
 
 
 def is_within(path: str, folder: str) -> bool:

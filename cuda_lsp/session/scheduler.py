@@ -12,14 +12,13 @@ from typing import Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cuda_lsp.build.failures import Fault
 from cuda_lsp.build.job import Focus, Request
 from cuda_lsp.model.build import Build, Stage
-from cuda_lsp.model.errors import UserError
+from cuda_lsp.model.errors import Fault, UserError
 from cuda_lsp.session.planner import Planner
 
 _RETRY_SECONDS = (1, 3, 10, 30, 60)  # the last repeats
-_RETRY_SHARE = 0.05  # of the time, at most, once a fault has lasted
+_MAX_REST = 20  # a slow attempt is followed by a longer pause, up to this many times its length
 _MAX_FRUITLESS = 2
 _BACKGROUND_DELAY = 0.3  # lets the next edit's compilers get ready first
 _generations = itertools.count(1)
@@ -157,8 +156,7 @@ class Scheduler:
             self._listener.on_state(unit)
 
     def _retry(self, unit: Unit, attempt: int, spent: float) -> None:
-        lasting = max(_RETRY_SECONDS[-1], spent / _RETRY_SHARE)
-        pause = _RETRY_SECONDS[attempt] if attempt < len(_RETRY_SECONDS) else lasting
+        pause = max(_RETRY_SECONDS[min(attempt, len(_RETRY_SECONDS) - 1)], spent * min(attempt, _MAX_REST))
         again = partial(self.schedule, unit, attempt=attempt + 1)
         self._retries[unit.path] = asyncio.get_running_loop().call_later(pause, again)
 

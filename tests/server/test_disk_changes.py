@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import json
 import shutil
 
 import pytest
@@ -106,3 +107,17 @@ def test_without_events_the_files_are_polled(tmp_path, monkeypatch, owner, name,
         return changed
 
     assert asyncio.run(watch()) == {str(file)}
+
+
+def test_a_build_folder_that_is_still_being_written(start, put, project):
+    put("inc/size.h", "#define SIZE 8\n")
+    files = [put(f"{name}.cu", SIZED) for name in "ab"]
+    commands = [{"file": str(file), "command": f"nvcc --options-file {file.stem}.rsp"} for file in files]
+    database = put("build/compile_commands.json", json.dumps(commands)[:30])
+    editor = start(*files)
+    database.write_text(json.dumps(commands))
+    editor.until(lambda: "b.rsp" in (editor.status(files[1])["message"] or ""))
+    for file in files:
+        put(f"build/{file.stem}.rsp", f"-I{project}/inc")
+    editor.until(lambda: all(smem(editor, file) == [(32, "exact")] for file in files))
+    assert ["compile_commands.json" in message for message in editor.messages] == [True]

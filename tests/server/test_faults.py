@@ -37,8 +37,7 @@ def test_a_tool_that_fails(rigged, start, put, tool, fault):
     editor.idle()
     assert state(editor, file) == ("exact" if tool == "nvdisasm" else "stale")
     assert editor.diagnostics(file) == []
-    attempts = len(rigged.pids(tool))
-    eventually(lambda: len(rigged.pids(tool)) > attempts)
+    editor.save(file)  # which tries again at once
     editor.idle()
     rigged.fault(tool, None)
     editor.until(lambda: editor.sent("cudaLsp/status")[-1]["state"] == "current")
@@ -50,7 +49,6 @@ def test_a_tool_that_fails(rigged, start, put, tool, fault):
 @pytest.mark.parametrize(
     ("fault", "setting", "value"),
     [
-        ("sleep 600", "compileTimeoutSeconds", 2),
         ("x=$(head -c 400000000 /dev/zero | tr '\\0' x); sleep 600", "compilerMemoryMb", 300),
         ("head -c 30000000 /dev/zero > big; sleep 600", "outputLimitMb", 20),
         ("yes garbage | head -c 2000000 >&2; sleep 600", "outputLimitMb", 20),
@@ -61,6 +59,15 @@ def test_a_limit_stops_the_tool_and_names_its_setting(rigged, start, put, fault,
     editor = start(put("a.cu", KERNEL), settings={setting: value})
     assert [setting in message for message in editor.messages] == [True]
     eventually(lambda: not descendants(editor, "sleep"))
+
+
+def test_a_hang_is_stopped_and_tried_again(rigged, start, put):
+    rigged.fault("ptxas", f"rm {rigged.folder}/ptxas.fault; sleep 600")
+    file = put("a.cu", KERNEL)
+    editor = start(file, settings={"compileTimeoutSeconds": 6})
+    editor.until(lambda: state(editor, file) == "exact")
+    assert ["compileTimeoutSeconds" in message for message in editor.messages] == [True]
+    assert not descendants(editor, "sleep")
 
 
 def test_a_held_front_end_that_floods_is_stopped_too(rigged, start, put):
