@@ -1,6 +1,7 @@
 """Times the real server over stdio, and the command line, against plain nvcc on the same text."""
 
 import argparse
+import json
 import os
 import random
 import shutil
@@ -19,6 +20,8 @@ from cuda_lsp.build.toolchain import find_nvcc
 from cuda_lsp.parse.outline import Outline
 from tests.editor import Editor
 
+HERE = Path(__file__).parent
+
 
 class Bench:
     """Works on a copy of the file, whose own folder stays on the include path."""
@@ -29,6 +32,7 @@ class Bench:
         self.file.chmod(0o644)
         self.flags = [f"-I{original.parent}", *args.flags]
         self.nvcc = find_nvcc(args.nvcc)[0]
+        self.settings = {"nvcc": self.nvcc, "archs": [args.arch], "flags": self.flags}
         self.ratios, self.seconds, self.notes = defaultdict(list), defaultdict(list), {}
 
     def record(self, work, seconds, baseline):
@@ -50,8 +54,7 @@ class Bench:
         return {"CUDA_LSP_CACHE": tempfile.mkdtemp(dir=self.folder)}
 
     def editor(self):
-        settings = {"nvcc": self.nvcc, "archs": [self.args.arch], "flags": self.flags}
-        return Editor(self.folder, settings, env=self.empty_cache())
+        return Editor(self.folder, self.settings, env=self.empty_cache())
 
     def run(self):
         for _ in range(self.args.cold_runs - 1):
@@ -75,6 +78,26 @@ class Bench:
         command = [sys.executable, "-m", "cuda_lsp", "report", "--nvcc", self.nvcc, "--arch", self.args.arch]
         seconds = timed([*command, self.file, "--", *self.flags], os.environ | self.empty_cache())
         self.against_both("`report`, cold", seconds, self.plain())
+        if self.args.nvim:
+            self.edits_in_neovim()
+
+    def edits_in_neovim(self):
+        outline, baseline = Outline(self.file.read_text(errors="replace")), self.plain()
+        given = {
+            "plugin": str(HERE.parent / "editors/nvim"),
+            "server": [sys.executable, "-P", "-m", "cuda_lsp"],
+            "settings": self.settings,
+            "file": str(self.file),
+            "line": self.line,
+            "body": outline.position_at(outline.definition_at(self.line).body + 1),
+            "statements": [unseen_statement() for _ in range(self.args.runs)],
+            "pause": min(baseline, 10) + 1,
+        }
+        command = [self.args.nvim, "--clean", "-n", "--headless", "-l", HERE / "neovim.lua"]
+        environment = os.environ | self.empty_cache() | {"CUDA_LSP_BENCH": json.dumps(given)}
+        times = subprocess.check_output(command, cwd=self.folder, env=environment, text=True).split()
+        for seconds in times:
+            self.record("Edit: exact hint, in Neovim", float(seconds), self.plain())
 
     def against_both(self, work, seconds, plain):
         if (other := self.cuxray) is None:
@@ -103,7 +126,7 @@ class Bench:
         """One more statement at the top of the kernel, which also moves every line below."""
         text = editor.texts[self.file].replace("\r\n", "\n")
         body = Outline(text).definition_at(self.line).body + 1
-        return f"{text[:body]}\n  if (clock() == {random.randrange(1 << 30)}) __trap();{text[body:]}"
+        return f"{text[:body]}\n{unseen_statement()}{text[body:]}"
 
     def edit(self, editor):
         self.previous = editor.texts[self.file]
@@ -169,6 +192,10 @@ class Bench:
         print("".join(f"\n{name}: {value}." for name, value in self.notes.items()), flush=True)
 
 
+def unseen_statement():
+    return f"  if (clock() == {random.randrange(1 << 30)}) __trap();"
+
+
 def timed(command, environment=None):
     start = time.perf_counter()
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
@@ -199,9 +226,7 @@ def settle(editor):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, epilog="Flags after -- go to nvcc.")
-    parser.add_argument(
-        "files", nargs="*", type=Path, default=sorted(Path(__file__).with_name("inputs").iterdir())
-    )
+    parser.add_argument("files", nargs="*", type=Path, default=sorted((HERE / "inputs").iterdir()))
     parser.add_argument("--arch", default="sm_86")
     parser.add_argument("--nvcc")
     parser.add_argument("--kernel", help="the one to edit; by default the one with most instances")
@@ -211,6 +236,7 @@ def main():
     parser.add_argument(
         "--cuxray", metavar="PATH", help="adds its time to the baseline; set CUXRAY_TOOLCHAIN"
     )
+    parser.add_argument("--nvim", metavar="PATH", help="also times edits in this Neovim")
     split = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
     args = parser.parse_args(sys.argv[1:split])
     args.flags = sys.argv[split + 1 :]

@@ -87,6 +87,16 @@ for (const version of ["0.11", "0.12"]) {
       await nvim.shows(/capped on sm_90, (?!32)\d+ registers/);
     });
 
+    it("sets the baseline, and applies other launch bounds", async () => {
+      nvim.command("4s/128, 1/1024, 2/");
+      await nvim.shows(/ capped\(.* 32 regs · spill[^]*sm_90 current/);
+      nvim.command("CudaLsp tune");
+      await choose(/no spills/);
+      await nvim.shows(/__launch_bounds__\(256, \d\).* regs \(\+\d+\) · spill gone/);
+      nvim.command("CudaLsp baseline");
+      await nvim.shows(/ capped\(.* \d+ regs · (?!spill)/);
+    });
+
     it("shows PTX", async () => {
       nvim.type("12G");
       nvim.command("CudaLsp ptx");

@@ -118,6 +118,17 @@ describe("VS Code", () => {
     await code.shows(KERNELS, /^lookup.*\ncapped.*\nbenign/);
   });
 
+  it("applies other launch bounds, and sets the baseline", async () => {
+    await code.command("View: Focus First Editor Group");
+    await code.goTo(4);
+    await code.shows(LINES, / capped\(.*[^~]32 regs · spill/);
+    await code.command("CUDA: Try Other Launch Bounds");
+    await code.page.getByRole("button", { name: /no spills/ }).click();
+    await code.shows(LINES, / capped\(.* regs \(\+\d+\) · spill gone/);
+    await code.command("CUDA: Measure Changes from Now");
+    await code.shows(LINES, / capped\(.*\d+ regs · (?!spill)/);
+  });
+
   it("picks an instance, the including unit and the architecture in a header", async () => {
     await code.openFile("tile.cuh");
     await code.shows(KERNELS, /^tile.*regs/);
