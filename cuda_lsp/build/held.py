@@ -17,16 +17,21 @@ from cuda_lsp.build.job import Focus, Job, read, write
 from cuda_lsp.build.plan import PREPROCESSED, PTX, Plan, with_source
 from cuda_lsp.build.processes import Child, log_limit
 from cuda_lsp.build.rewrite import mark_library_kernels
+from cuda_lsp.model.errors import UserError
 from cuda_lsp.parse import source
 from cuda_lsp.parse.preamble import has_guard, preamble
-from cuda_lsp.parse.preprocessed import included_files, quoted
+from cuda_lsp.parse.preprocessed import included_files
+from cuda_lsp.parse.renumbering import renumbers
 
 _GATE, _BODY = ".cuda-lsp-gate", ".cuda-lsp-body"
 _FLUSH = "#pragma cuda_lsp_flush "  # long enough to push all before it out of the preprocessor's buffer
 _PADDING = "x" * 140_000
 _REST = "rest.ii"
 _POLL_SECONDS = 0.005
-_TELLS_FILES_APART = re.compile(r"__INCLUDE_LEVEL__|include_next|system_header|#\s*pragma\s+once")
+_PRIMING_SECONDS = 30  # an edit waits for it, and a preprocessor that takes longer has hung
+_TELLS_FILES_APART = re.compile(
+    r"__INCLUDE_LEVEL__|include_next|__has_include|system_header|#\s*pragma\s+once"
+)
 
 
 class HeldFrontEnd:
@@ -84,22 +89,23 @@ class Hold:
         self.front_end: HeldFrontEnd | None = None
         self.preview: HeldFrontEnd | None = None
         self.prefix = b""
-        self._text = source.without_line_directives(job.text_of(focus.path))
-        self._preamble = preamble(self._text, focus.edited_line)
+        self._preamble = preamble(job.text_of(focus.path), focus.edited_line)
         self._preprocessor: Child | None = None
         self._gate: int | None = None
         self._reads = inputs.Reads((), ())
         self._fingerprint: inputs.Fingerprint | None = None
         self.primed = asyncio.create_task(self._prime(plan, with_preview))
+        self.primed.add_done_callback(self._close_unless_ready)
 
     def fits(self, job: Job) -> bool:
         """Whether it can serve this job, as far as can be told without the disk."""
-        text = source.without_line_directives(job.text_of(self.path))
+        text = job.text_of(self.path)
         rest = text[len(self._preamble.text) :]
         return (
             job.key == self.job.key
             and text.startswith(self._preamble.text)
             and not _TELLS_FILES_APART.search(rest)
+            and not renumbers(text)
             and (not self._preamble.guarded or has_guard(source.directives(source.mask(text))))
             and self._other_overlays(job) == self._other_overlays(self.job)
         )
@@ -116,11 +122,12 @@ class Hold:
         """What follows the prefix, or None where the usual way should be taken."""
         assert self._preprocessor
         shadow, head = self.job.shadow, self._preamble.text
-        rest = source.without_line_directives(job.text_of(self.path))[len(head) :]
+        rest = job.text_of(self.path)[len(head) :]
         first_line = head.count("\n") + 1
         reopened = "#if 1\n" if self._preamble.guarded else ""  # for the guard's #endif
         shadow.write(
-            self._beside(_BODY), f"{reopened}#line {first_line} {quoted(shadow.path(self.path))}\n{rest}"
+            self._beside(_BODY),
+            f"{reopened}#line {first_line} {source.quoted(shadow.path(self.path))}\n{rest}",
         )
         self._open_gate()
         output = await self._preprocessor.finish(job.runner.settings)
@@ -129,10 +136,11 @@ class Hold:
         text = read(self._folder, PREPROCESSED)
         body = text.find(os.fsencode(f'{_BODY}" 1'))
         after = text[text.rfind(b"\n# ", 0, body) :]
-        if body < 0 or _FLUSH.encode() in after or shadow.missed(included_files(after)):
+        files = [path for path in included_files(after) if not path.endswith(_BODY)]
+        if body < 0 or _FLUSH.encode() in after or shadow.missed(files) or not shadow.still_mirrors(files):
             return None
-        own_name = os.fsencode(quoted(self.path))
-        return shadow.hide(after).replace(os.fsencode(quoted(self._beside(_BODY))), own_name)
+        own_name = os.fsencode(source.quoted(self.path))
+        return shadow.hide(after).replace(os.fsencode(source.quoted(self._beside(_BODY))), own_name)
 
     def close(self) -> None:
         self.primed.cancel()
@@ -146,7 +154,8 @@ class Hold:
 
     async def _prime(self, plan: Plan, with_preview: bool) -> None:
         job, started = self.job, time.time_ns()
-        with contextlib.suppress(OSError):  # then it is not current, and the usual way reports the cause
+        # After a failure it is not current, and the usual way reports the cause.
+        with contextlib.suppress(OSError, UserError):
             wait = f'{_FLUSH}{_PADDING}\n#include "{_GATE}"\n#include "{_BODY}"\n'
             head = self._preamble.text + wait + ("#endif\n" if self._preamble.guarded else "")
             self._folder, main = job.stage(job.overlays | {self.path: head})
@@ -157,10 +166,11 @@ class Hold:
                 self._preprocessor = Child(
                     job.runner.scratch, argv, self._folder, plan.environment, stdout=output
                 )
-            deadline = time.monotonic() + job.runner.settings.compile_timeout_seconds
+            deadline = time.monotonic() + _PRIMING_SECONDS
             while (descriptor := system.hold_gate(gate)) is None:
                 if not self._preprocessor.is_running or time.monotonic() > deadline:
                     return
+                self._preprocessor.check_output(job.runner.settings)
                 await asyncio.sleep(_POLL_SECONDS)
             self._gate = descriptor
             os.unlink(gate)  # a second inclusion fails, and does not wait for ever
@@ -175,6 +185,10 @@ class Hold:
             fingerprint = job.fingerprint(self._reads).without(self.path)
             if not inputs.changed_since(fingerprint.own.keys() - job.unsaved, started):
                 self._fingerprint = fingerprint
+
+    def _close_unless_ready(self, _: object) -> None:
+        if self._fingerprint is None:
+            self.close()
 
     def _other_overlays(self, job: Job) -> dict[str, str]:
         return {path: text for path, text in job.overlays.items() if path != self.path}

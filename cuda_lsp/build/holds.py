@@ -5,6 +5,7 @@ import contextlib
 
 from cuda_lsp.build.held import Hold
 from cuda_lsp.build.job import Job
+from cuda_lsp.parse.renumbering import renumbers
 
 _GROWING_SECONDS, _STEADY_SECONDS = 1, 10  # between two measures of their memory
 
@@ -19,7 +20,7 @@ class Holds:
         if focus is None or plan is None or (held and held[0].path == focus.path and held[0].fits(job)):
             return
         self.release(job.unit)
-        if settings.held_files:
+        if settings.held_files and not renumbers(job.text_of(focus.path)):
             for unit in list(self._held)[: max(0, len(self._held) + 1 - settings.held_files)]:
                 self.release(unit)
             hold = Hold(job, plan, focus, with_preview)

@@ -10,6 +10,7 @@ from functools import lru_cache
 from msgspec import Struct
 
 from cuda_lsp.parse import source
+from cuda_lsp.parse.renumbering import renumbers
 from cuda_lsp.project.files import Signature, read_bytes, signature
 
 _PROBED = re.compile(r'__has_include(?:_next)?\s*\(\s*[<"]([^>"]+)')
@@ -47,6 +48,10 @@ def read_source(path: str) -> str | None:
         return source.decode(read_bytes(path))
     except OSError:
         return None
+
+
+def text_of(path: str, texts: Mapping[str, str]) -> str:
+    return texts[path] if path in texts else read_source(path) or ""
 
 
 def disk_digest(path: str) -> str:
@@ -112,4 +117,4 @@ def _remembered(path: str, _signature: Signature) -> _Facts:
 
 def _of_text(text: str) -> _Facts:
     probed = tuple(part for name in _PROBED.findall(text) for part in name.split("/"))
-    return _Facts(source.digest(text), probed, source.without_line_directives(text) != text)
+    return _Facts(source.digest(text), probed, renumbers(text))

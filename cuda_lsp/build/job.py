@@ -22,10 +22,10 @@ from cuda_lsp.build.tools import Tools
 from cuda_lsp.model.build import Place
 from cuda_lsp.model.command import PATH_OPTIONS, Command, Target
 from cuda_lsp.parse import source
+from cuda_lsp.parse.renumbering import tagged
 from cuda_lsp.project.files import is_within
+from cuda_lsp.project.sources import HEADER_ENDINGS
 
-_HEADER_ENDINGS = (".cuh", ".h", ".hpp", ".hh", ".hxx", ".inl", ".inc")
-_FILE_OPTIONS = ("-include", "-imacros")
 _serial = itertools.count()
 
 
@@ -60,7 +60,12 @@ class Job:
     def __init__(self, request: Request, tools: Tools, runner: Runner, needs: Needs) -> None:
         self.request, self.tools, self.runner, self.needs = request, tools, runner, needs
         self.unit = request.command.unit
-        self.key = inputs.key_of(tools.identity, self.unit, request.command.preprocessor, request.alone)
+        inherited = (tools.environment.get(name, "").split(os.pathsep) for name in INCLUDE_VARIABLES)
+        named = filter(os.path.isabs, itertools.chain(request.command.paths, *inherited))
+        self.search_path = list(map(os.path.realpath, named))
+        self.key = inputs.key_of(
+            tools.identity, self.unit, request.command.preprocessor, self.search_path, request.alone
+        )
         # In the editor the latest request matters most. A batch goes in order.
         self._rank = -next(_serial) if request.focus else next(_serial)
         self._folders: list[str] = []
@@ -74,25 +79,16 @@ class Job:
         for path in {self.unit, *self.needs.renumbered} - texts.keys():
             if (on_disk := inputs.read_source(path)) is not None:
                 texts[path] = on_disk
-        plain = {path: source.without_line_directives(text) for path, text in texts.items()}
-        return {path: text for path, text in plain.items() if source.digest(text) != inputs.disk_digest(path)}
+        texts = {path: tagged(text, path) for path, text in texts.items()}
+        return {path: text for path, text in texts.items() if source.digest(text) != inputs.disk_digest(path)}
 
     @property
     def unsaved(self) -> set[str]:
         """The files whose text on disk plays no part."""
         return self.overlays.keys() & self.request.texts.keys()
 
-    @cached_property
-    def search_path(self) -> list[str]:
-        pairs = self.request.command.preprocessor
-        named = [value for option, value in pairs if option in PATH_OPTIONS and option not in _FILE_OPTIONS]
-        inherited = (self.tools.environment.get(name, "").split(os.pathsep) for name in INCLUDE_VARIABLES)
-        return [
-            os.path.realpath(path) for path in (*named, *itertools.chain(*inherited)) if os.path.isabs(path)
-        ]
-
     def text_of(self, path: str) -> str:
-        return self.request.texts[path] if path in self.request.texts else inputs.read_source(path) or ""
+        return inputs.text_of(path, self.request.texts)
 
     def fingerprint(self, reads: inputs.Reads) -> inputs.Fingerprint:
         return inputs.fingerprint(reads, self.search_path, self.request.texts)
@@ -128,7 +124,7 @@ class Job:
         self.shadow = Shadow(os.path.join(folder, "fs"), texts, filter(os.path.isdir, wanted))
         write(folder, RESPONSE_FILE, source.encode("\n".join(map(_response_word, self._host_words()))))
         main = self.shadow.path(self.unit)
-        if self.unit.endswith(_HEADER_ENDINGS) or (for_shell and re.search(r"[^\w@+=:./\\-]", main, re.A)):
+        if self.unit.endswith(HEADER_ENDINGS) or (for_shell and re.search(r"[^\w@+=:./\\-]", main, re.A)):
             include = f"#include <{main}>\n" if '"' in main else f'#include "{main}"\n'
             write(folder, SOURCE, source.encode(include))
             main = SOURCE

@@ -1,6 +1,6 @@
 """Edits that change no code: the last build still holds, on other lines."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from msgspec.structs import replace
 
@@ -22,26 +22,23 @@ def moved_build(
     moves: dict[Place, Place] = {}
     for path, digest in now.own.items():
         if digest != before.own[path]:
-            lines = (
-                path in old_texts
-                and path in texts
-                and _moves(path, old_texts[path], texts[path], build.sources)
-            )
-            if lines is None or lines is False:
+            if path not in old_texts or path not in texts:
+                return None
+            if (lines := _moves(path, old_texts[path], texts[path], build.sources)) is None:
                 return None
             moves.update(lines)
     if moves and any(" line " in message.text for message in build.messages):
         return None
+    build = replace(build, sources=replace(build.sources, own=now.own))
+    return relocated(build, lambda place: moves.get(place, place))
 
-    def move(place: Place) -> Place:
-        return moves.get(place, place)
 
+def relocated(build: Build, move: Callable[[Place], Place]) -> Build:
     sources = build.sources
     return replace(
         build,
         sources=replace(
             sources,
-            own=now.own,
             numbered=frozenset(map(move, sources.numbered)),
             quoting=frozenset(map(move, sources.quoting)),
         ),

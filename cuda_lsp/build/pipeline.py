@@ -15,6 +15,7 @@ from cuda_lsp.build.failures import Output, StepFailed
 from cuda_lsp.build.held import HeldFrontEnd, Hold
 from cuda_lsp.build.job import Job, Step, read, write
 from cuda_lsp.build.messages import for_display, messages_in
+from cuda_lsp.build.moved import relocated
 from cuda_lsp.build.plan import CUBIN, PREPROCESSED, PTX, Plan, with_source
 from cuda_lsp.build.shadow import folders_along, with_absolute_includes
 from cuda_lsp.build.survey import Survey, own_code, survey
@@ -24,6 +25,7 @@ from cuda_lsp.model.figures import ModuleFigures
 from cuda_lsp.parse.messages import missing_include
 from cuda_lsp.parse.names import parse_name
 from cuda_lsp.parse.preprocessed import included_files, is_library
+from cuda_lsp.parse.renumbering import renumbers, true_place
 
 Publish = Callable[[Build], None]
 
@@ -49,7 +51,7 @@ class Pipeline:
     def raced(self) -> bool:
         """A file was written while it was being read, so it is not known which text was compiled."""
         files = self.survey.fingerprint.own.keys() - self._job.unsaved if self.survey else ()
-        return inputs.changed_since(filter(os.path.exists, files), self._started)
+        return inputs.changed_since(files, self._started)
 
     async def staged(self, plan: Plan, hold: Hold | None, with_preview: bool) -> Build:
         job = self._job
@@ -212,7 +214,7 @@ class Pipeline:
         assert self.survey
         functions = assembler.functions() if assembler else ()
         messages = for_display([*self._messages, *(assembler.errors if assembler else ())], self._text, job)
-        return Build(
+        build = Build(
             command=job.request.command,
             arch=job.request.target.real,
             toolkit=job.tools.toolkit,
@@ -228,3 +230,4 @@ class Pipeline:
             limitations=tuple(dict.fromkeys(self._limitations)),
             seconds=self._seconds,
         )
+        return relocated(build, true_place) if any(map(renumbers, job.overlays.values())) else build

@@ -89,7 +89,7 @@ class Child:
                     if time.monotonic() - measured > _MEMORY_SECONDS:
                         self._check_running(limits, deadline)
                         measured = time.monotonic()
-                self._check_output(limits)
+                self.check_output(limits)
             self._log.seek(0)
             return Output(self._process.returncode, self._log.read().decode(errors="replace"))
         finally:
@@ -113,7 +113,7 @@ class Child:
         if self.memory() > limits.compiler_memory_mb * _MB:
             raise self._stopped(f"used more than {limits.compiler_memory_mb} MB", "compilerMemoryMb")
 
-    def _check_output(self, limits: Settings) -> None:
+    def check_output(self, limits: Settings) -> None:
         if _size(self._log) > log_limit(limits):
             raise self._stopped(
                 f"printed more than {log_limit(limits) / _MB:g} MB of messages", "outputLimitMb"

@@ -13,7 +13,9 @@ from msgspec import Struct, field
 
 from cuda_lsp.build.inputs import read_source
 from cuda_lsp.parse import source
+from cuda_lsp.parse.renumbering import with_true_lines
 from cuda_lsp.project.files import parents
+from cuda_lsp.project.sources import CUDA_ENDINGS
 
 _ABSOLUTE_INCLUDE = re.compile(r'(?m)^(\s*#\s*include\s*["<])(?=/)')
 
@@ -30,19 +32,17 @@ class Shadow:
         """`folders` are made real as well, so that `..` from them stays in the shadow."""
         self.root = root if texts else ""
         self._texts = texts
+        self._mirrored: dict[str, dict[str, str | None]] = {}
         if not texts:
             return
         real = set(folders)
         real |= {above for path in (*real, *texts) for above in parents(path)}
         for folder in sorted(real, key=len):
             os.makedirs(self.path(folder), exist_ok=True)
-            try:
-                entries = list(os.scandir(folder))
-            except OSError:
-                continue
-            for entry in entries:
-                if entry.path not in real and entry.path not in texts:
-                    self._link(entry)
+            self._mirrored[folder] = _entries(folder)
+            for path, leads_to in self._mirrored[folder].items():
+                if path not in real and path not in texts:
+                    self._link(path, leads_to)
         for path, text in texts.items():
             self.write(path, text)
 
@@ -58,7 +58,8 @@ class Shadow:
         return f"{rest[1]}:{rest[2:]}" if rest != spelled and os.sep == "\\" else rest
 
     def hide(self, output: bytes) -> bytes:
-        return output.replace(os.fsencode(self.root), b"") if self.root else output
+        """Preprocessed text as if it came from the files themselves."""
+        return with_true_lines(output.replace(os.fsencode(self.root), b"")) if self.root else output
 
     def missed(self, spelled: Iterable[str]) -> list[str]:
         """Those of the files that the compiler read from disk although their text is here."""
@@ -66,14 +67,23 @@ class Shadow:
         suspects = (path for path in spelled if os.path.basename(path) in names or os.path.islink(path))
         return [path for path in suspects if os.path.realpath(path) in self._texts] if names else []
 
-    def _link(self, entry: os.DirEntry[str]) -> None:
-        target = self.path(os.path.realpath(entry.path)) if entry.is_symlink() else entry.path
+    def still_mirrors(self, spelled: Iterable[str]) -> bool:
+        """Whether nothing has come, gone or been turned on disk that an include of these files could mean."""
+        names = {part for path in spelled for part in path.split(os.sep)}
+
+        def named(entries: dict[str, str | None]) -> dict[str, str | None]:
+            return {path: target for path, target in entries.items() if os.path.basename(path) in names}
+
+        return not names or all(named(_entries(each)) == named(then) for each, then in self._mirrored.items())
+
+    def _link(self, path: str, leads_to: str | None) -> None:
         try:
-            os.symlink(target, self.path(entry.path))
+            os.symlink(self.path(leads_to) if leads_to else path, self.path(path))
         except OSError:
             if os.sep == "/":
                 raise
-            _copy_headers(entry, self.path(entry.path))  # Windows grants links to few users
+            if path.endswith(CUDA_ENDINGS) and os.path.isfile(path):
+                shutil.copy2(path, self.path(path))  # Windows grants links to few users
 
 
 def folders_along(spelled: Iterable[str]) -> set[str]:
@@ -87,6 +97,10 @@ def with_absolute_includes(paths: Iterable[str]) -> dict[str, str]:
     return {path: text for path, text in texts.items() if _ABSOLUTE_INCLUDE.search(text)}
 
 
-def _copy_headers(entry: os.DirEntry[str], destination: str) -> None:
-    if entry.is_file() and entry.name.endswith((".h", ".hpp", ".cuh", ".inl", ".inc", ".cu")):
-        shutil.copy2(entry.path, destination)
+def _entries(folder: str) -> dict[str, str | None]:
+    """Each path in it, and for a link where it leads."""
+    try:
+        with os.scandir(folder) as entries:
+            return {each.path: os.path.realpath(each.path) if each.is_symlink() else None for each in entries}
+    except OSError:
+        return {}

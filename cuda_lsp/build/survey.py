@@ -10,11 +10,11 @@ from msgspec import Struct
 from cuda_lsp.build.inputs import Fingerprint, Reads, has_line_directives
 from cuda_lsp.build.job import Job
 from cuda_lsp.model.build import Launch, Place, Sources
-from cuda_lsp.model.command import PATH_OPTIONS
 from cuda_lsp.parse import source
 from cuda_lsp.parse.arch_macros import arch_dependent_names
 from cuda_lsp.parse.launches import find_launches
 from cuda_lsp.parse.preprocessed import OwnCode, is_library
+from cuda_lsp.parse.renumbering import renumbers
 from cuda_lsp.project.files import parents
 
 _ASKS_FOR_POSITION = re.compile(r"__builtin_(?:LINE|COLUMN)|source_location")
@@ -50,27 +50,27 @@ def survey(job: Job, text: bytes, reads: Reads) -> Survey:
         code, lambda place: not doubtful_names().isdisjoint(source.tokens(line_text(place)))
     )
     numbered, quoting = _fragile_lines(code, line_text)
-    # A library's lines were not read, so nothing is known about moving them.
-    unread = {
-        Place(path, 0) for path in fingerprint.own if is_library(path) and path not in job.request.texts
-    }
+    given = fingerprint.own.keys() & {job.unit, *job.request.texts}
+    renumbered = frozenset(filter(has_line_directives, fingerprint.own.keys() - given))
+    # A library's lines were not read, and under #line a line's number is not recognised.
+    unread = {path for path in fingerprint.own if is_library(path) and path not in job.request.texts}
+    unread |= {path for path in given if renumbers(job.text_of(path))}
     if _ASKS_FOR_POSITION.search(code.text):
-        unread = {Place(path, 0) for path in fingerprint.own}
+        unread = set(fingerprint.own)
+    numbered |= {Place(path, 0) for path in unread | renumbered}
     system = frozenset(map(job.resolve, reads.system))
     sources = Sources(
         own=fingerprint.own,
         system=system,
         links=_links(job, reads),
-        numbered=frozenset(numbered | unread),
+        numbered=frozenset(numbered),
         quoting=frozenset(quoting),
     )
-    on_disk = fingerprint.own.keys() - job.request.texts.keys() - {job.unit}
-    return Survey(reads, fingerprint, sources, launches, frozenset(filter(has_line_directives, on_disk)))
+    return Survey(reads, fingerprint, sources, launches, renumbered)
 
 
 def _links(job: Job, reads: Reads) -> frozenset[str]:
-    named = (value for option, value in job.request.command.preprocessor if option in PATH_OPTIONS)
-    steps = {step for path in (*reads.own, *named) for step in (path, *parents(path))}
+    steps = {step for path in (*reads.own, *job.request.command.paths) for step in (path, *parents(path))}
     links = map(os.path.split, filter(os.path.islink, steps))
     return frozenset(os.path.join(os.path.realpath(folder), name) for folder, name in links)
 

@@ -10,6 +10,7 @@ from typing import IO, Any
 
 # Named pipes and symbolic links, which the staged pipeline needs, are only relied on here.
 CAN_STAGE = sys.platform == "linux"
+_CLOSE_ON_EXEC = 1
 
 if sys.platform == "win32":
     import msvcrt
@@ -61,17 +62,20 @@ else:
 
 def output_file(folder: str) -> IO[bytes]:
     """For what a tool prints. Tools ignore a failed write, so it is kept where no full disk can cut it."""
-    if sys.platform == "linux":
-        return open(os.memfd_create("output"), "w+b")
-    import tempfile  # the reaper, which must start quickly, loads this file too
+    import ctypes  # the reaper, which must start quickly, loads this file too
+    import tempfile
 
-    return tempfile.TemporaryFile(dir=folder)
+    # The Pythons of conda and uv are built without os.memfd_create.
+    create = getattr(ctypes.CDLL(None), "memfd_create", None) if sys.platform == "linux" else None
+    descriptor: int = create(b"output", _CLOSE_ON_EXEC) if create else -1
+    return open(descriptor, "w+b") if descriptor >= 0 else tempfile.TemporaryFile(dir=folder)
 
 
 def temporary_folder() -> str:
     """Unlike tempfile.gettempdir, this never turns to the working folder when the disk is full."""
     named = (os.environ.get(name, "") for name in ("TMPDIR", "TEMP", "TMP"))
-    return next((folder for folder in named if os.path.isabs(folder) and os.path.isdir(folder)), "/tmp")
+    usable = (each for each in named if os.path.isabs(each) and os.access(os.path.join(each, "."), os.W_OK))
+    return next(usable, "/tmp")
 
 
 def cores() -> int:

@@ -29,10 +29,6 @@ DEFAULT_TARGET = Target("compute_80", "sm_80")
 _MAX_REMEMBERED = 256
 
 
-class Refused(UserError):
-    """nvcc will not take this command."""
-
-
 class Tools(Struct, frozen=True):
     nvcc: str
     origin: str
@@ -132,12 +128,12 @@ class ToolFinder:
             raise UserError(toolchain.NO_HOST_COMPILER)
         if "Unsupported gpu architecture" in dryrun.log:
             offered = (await self._run([nvcc, "--list-gpu-code"], environment)).log.split()
-            raise Refused(
+            raise UserError(
                 f"CUDA {version[0]}.{version[1]} does not support {target.real}. Choose one of "
                 f"{', '.join(offered)} in the archs setting, or another toolkit in the nvcc setting."
             )
         if (fatal := re.search(r"nvcc fatal\s*: (.*)", dryrun.log)) and "dryrun" not in fatal[1]:
-            raise Refused(f"nvcc refuses these flags: {fatal[1]}")
+            raise UserError(f"nvcc refuses these flags: {fatal[1]}")
 
     async def _ask_gpu(self, environment: dict[str, str]) -> Target | None:
         program = system.find_program("nvidia-smi", [*toolchain.path_of(environment), "/usr/lib/wsl/lib"])

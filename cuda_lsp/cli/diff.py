@@ -72,11 +72,7 @@ async def _diff(planner: Planner, args: argparse.Namespace) -> _Outcome:
     paths = [os.path.realpath(path) for path in args.paths]
     folder = paths[0] if os.path.isdir(paths[0]) else os.path.dirname(paths[0])
     revision = Revision(folder, args.base, planner.project.barred_folders(os.path.join(folder, "unit.cu")))
-    base = {
-        path: text
-        for path, text in revision.texts(revision.sources).items()
-        if text != inputs.read_source(path)
-    }
+    base = {path: text for path, text in revision.sources().items() if text != inputs.read_source(path)}
     outcome = _Outcome([], 0, [])
 
     async def instances(unit: str, texts: dict[str, str], exists: bool) -> list[list[Instance]] | None:

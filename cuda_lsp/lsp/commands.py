@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 
 from lsprotocol import types
 from msgspec.structs import replace
@@ -131,6 +132,8 @@ class Commands:
         task = self._session.presenter.offers(document, layer.view, group, layer.state == "exact")
         if task:
             await asyncio.wait([task])
+            if not task.cancelled() and isinstance(failure := task.result(), UserError):
+                raise failure
         offers = {action.title: action for action in ready_offers(task)} if task else {}
         if not offers:
             return self._client.tell("No other launch bounds do better here.", types.MessageType.Info)
@@ -191,10 +194,7 @@ class Commands:
                 return None
             key, use = running.function.symbol, running
         texts = self._session.texts() | {layer.view.path: layer.view.text}
-
-        def text_of(path: str) -> str:
-            return texts[path] if path in texts else inputs.read_source(path) or ""
-
+        text_of = partial(inputs.text_of, texts=texts)
         return layer, key, use, await asyncio.to_thread(listing, use.function, use.build, given.kind, text_of)
 
     async def _pick(self, title: str, name: str, choices: Sequence[Choice]) -> None:

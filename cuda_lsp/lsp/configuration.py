@@ -18,8 +18,11 @@ _PATIENCE = 1.0  # seconds that the first compile waits for the client's answer
 class Configuration:
     def __init__(self, client: Client, options: object) -> None:
         self._client, self._session = client, client.session
-        self._initial = self._given = self._read(Settings(), options) or Settings()
+        self._initial = self._given = Settings()
         self._session.configure(self.roots(), self._initial)
+        if settings := self._read(self._initial, options):
+            self._initial = self._given = settings
+            self._session.configure(self.roots(), settings)
         asyncio.get_running_loop().call_later(_PATIENCE, self._session.configured.set)
 
     async def begin(self) -> None:

@@ -45,3 +45,8 @@ class Command(Struct, frozen=True):
     untrusted: tuple[str, ...] = ()  # compilers inside the workspace that the user has not been asked about
     barred: tuple[str, ...] = ()  # entries of PATH and its kin that lead into the workspace, untrusted
     inputs: tuple[str, ...] = ()  # files, present or not, whose change can change this command
+
+    @property
+    def paths(self) -> list[str]:
+        """The folders and files that the preprocessor is pointed to."""
+        return [value for option, value in self.preprocessor if option in PATH_OPTIONS]

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from cuda_lsp.model.build import Place
-from cuda_lsp.parse import source
+from cuda_lsp.parse import renumbering, source
 from cuda_lsp.parse.declarations import Declaration, bracket_pairs, declarations
 
 _MARKER = re.compile(rb'\n#(?:line)? (\d+) "([^\n]*)"([ \d]*)(?=\r?\n)')
-_ENTERED = re.compile(rb'\n#(?:line)? 1 "([^\n]*)"([ \d]*)(?=\r?\n)')
+# Microsoft's preprocessor writes `#line`, and no flag that tells an include from any other line 1.
+_ENTERED = re.compile(rb'\n#(?:line| (?=1 "[^\n]*" 1)) ?1 "([^\n]*)"([ \d]*)(?=\r?\n)')
 _ESCAPE = re.compile(rb"\\([0-7]{1,3}|.)")
 _LIBRARY = re.compile(r"[/\\](?:include[/\\](?:cutlass|cute|cub|thrust)|cub[/\\]cub|thrust[/\\]thrust)[/\\]")
 _DEVICE_CODE = re.compile(r"\(\((?:global|device)\)\)|\bconst(?:expr|eval)\b")
@@ -26,10 +27,6 @@ def unescape(name: bytes) -> str:
     )
 
 
-def quoted(path: str) -> str:
-    return '"' + path.replace("\\", "\\\\").replace('"', '\\"') + '"'
-
-
 def is_library(path: str) -> bool:
     """A header of a library whose kernels run the user's code."""
     return bool(_LIBRARY.search(path))
@@ -39,7 +36,7 @@ def included_files(output: bytes) -> dict[str, bool]:
     """Each file as it was spelled, and whether it is a system header."""
     files: dict[str, bool] = {}
     for name, flags in dict.fromkeys(_ENTERED.findall(output)):
-        if not name.startswith(b"<") and not name.endswith(b"//"):
+        if not name.startswith(b"<") and not renumbering.is_tagged(name):
             files.setdefault(unescape(name), b"3" in flags)
     return files
 

@@ -13,8 +13,6 @@ _LITERAL = (
 _LEXEME = re.compile(f"(?=[/R\"'<])(?:{_COMMENT}|{_LITERAL})", re.S)
 _DIRECTIVE = re.compile(r"^[ \t\f\v]*#[ \t]*(\w*)((?:\\\n|[^\n])*)", re.M)
 _TOKEN = re.compile(r"\.?\d(?:[eEpP][+-]|[\w.'])*|[\w$]+|[-+*/%&|^<>=!:.#]+|\S")
-_MAY_RENUMBER = re.compile(r"#[ \t]*(?:line[ \t]+)?\d")  # many times faster than the next
-_LINE_DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(?:line[ \t]+)?(\d+)\b.*", re.M)
 
 
 def decode(data: bytes) -> str:
@@ -87,15 +85,5 @@ def code_lines(text: str) -> list[tuple[int, str]]:
     return lines
 
 
-def without_line_directives(text: str) -> str:
-    """The text without `#line`, so that the compiler reports its true lines. `__LINE__` keeps its value."""
-    if not _MAY_RENUMBER.search(text):
-        return text
-    lines, shift = text.split("\n"), 0
-    for index, masked in enumerate(mask(text).split("\n")):
-        if match := _LINE_DIRECTIVE.match(masked):
-            shift = int(match[1]) - index - 2
-            lines[index] = "/*" if "/*" in lines[index].rpartition("*/")[2] else ""
-        elif shift and "__LINE__" in masked and "#" not in masked:
-            lines[index] = re.sub(r"\b__LINE__\b", str(index + 1 + shift), lines[index])
-    return "\n".join(lines)
+def quoted(path: str) -> str:
+    return '"' + path.replace("\\", "\\\\").replace('"', '\\"') + '"'

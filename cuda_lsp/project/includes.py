@@ -20,7 +20,7 @@ class Include(NamedTuple):
 
 class IncludeScanner:
     def __init__(self) -> None:
-        self._scans = StatCache(_scan)
+        self._scans = StatCache(lambda path: includes_in(read_text(path)))
 
     def includes_of(self, path: str) -> tuple[Include, ...]:
         try:
@@ -29,8 +29,7 @@ class IncludeScanner:
             return ()
 
 
-def _scan(path: str) -> tuple[Include, ...]:
-    text = read_text(path)
+def includes_in(text: str) -> tuple[Include, ...]:
     # Searching for `#` and then looking back is many times faster than anchoring at each line.
     return tuple(
         Include(os.path.normpath(match[2].replace("\\", "/")), match[1] == '"')

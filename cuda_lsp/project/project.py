@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
-from cuda_lsp.model.command import PATH_OPTIONS, Command
+from cuda_lsp.model.command import Command
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.project.assemble import Sources, assemble
 from cuda_lsp.project.compilers import CompilerGate
@@ -188,10 +188,9 @@ class Project:
 
     def _search_path(self, header: str) -> set[str]:
         try:
-            preprocessor = self.command_for(header).preprocessor
+            return set(map(os.path.realpath, self.command_for(header).paths))
         except UserError:  # reported when the includer is compiled
             return set()
-        return {os.path.realpath(value) for option, value in preprocessor if option in PATH_OPTIONS}
 
 
 def _guarded(around: _Surroundings) -> tuple[str, ...]:
@@ -204,11 +203,11 @@ def _inputs(around: _Surroundings, config_path: str) -> tuple[str, ...]:
     configs = [os.path.join(folder, CONFIG_NAME) for folder in around.folders]
     if config_path:
         del configs[configs.index(config_path) + 1 :]
-    present = [place.path for place in around.places if place.exists]
+    present = [*(place.path for place in around.places if place.exists), *filter(os.path.islink, configs)]
     return (
         *(path for path in configs if _is_in(path, around.workspace) or os.path.exists(path)),
         *(place.path for place in around.places if _is_in(place.path, around.workspace)),
-        *map(os.path.realpath, present),  # the one at the top is often a link into the build folder
+        *map(os.path.realpath, present),  # a database at the top is often a link into the build folder
     )
 
 

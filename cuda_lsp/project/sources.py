@@ -6,7 +6,9 @@ from collections.abc import Iterator
 
 from cuda_lsp.project.layout import BUILD_FOLDER
 
-SUFFIXES = (".cu", ".cuh", ".h", ".hh", ".hpp", ".hxx", ".inl", ".inc", ".ipp", ".tpp", ".tcc")
+HEADER_ENDINGS = (".cuh", ".h", ".hh", ".hpp", ".hxx", ".inl", ".inc", ".ipp", ".tpp", ".tcc")
+CUDA_ENDINGS = (".cu", *HEADER_ENDINGS)
+HOST_ENDINGS = (".c", ".cc", ".cpp", ".cxx")
 _FOREIGN_NAMES = frozenset({"node_modules", "site-packages", "__pycache__", "CMakeFiles"})
 # What environments and build trees hold, whatever their name.
 _FOREIGN_MARKERS = frozenset({"pyvenv.cfg", "conda-meta", "meson-private"})
@@ -33,7 +35,7 @@ def sources_under(top: str, max_folders: int | None = None) -> Iterator[str]:
             if entry.is_dir(follow_symlinks=False):
                 if name not in _FOREIGN_NAMES and not BUILD_FOLDER.fullmatch(name):
                     waiting.append(entry.path)
-            elif name.endswith(SUFFIXES):
+            elif name.endswith(CUDA_ENDINGS):
                 if not entry.is_symlink():
                     yield entry.path
                 elif os.path.isfile(entry.path):

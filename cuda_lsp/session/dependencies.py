@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 
 from cuda_lsp.model.build import Build
-from cuda_lsp.model.command import PATH_OPTIONS, Command
+from cuda_lsp.model.command import Command
 from cuda_lsp.project.files import is_within
 
 
@@ -22,5 +22,4 @@ def files_behind(build: Build, roots: Sequence[str]) -> set[str]:
 
 
 def include_folders(command: Command) -> list[str]:
-    named = (value for option, value in command.preprocessor if option in PATH_OPTIONS)
-    return [os.path.realpath(path) for path in named if not os.path.isfile(path)]
+    return [os.path.realpath(path) for path in command.paths if not os.path.isfile(path)]

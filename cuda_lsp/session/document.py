@@ -61,12 +61,13 @@ class Document:
         if build.stage >= Stage.FIGURES and not build.failed and self._is_baseline(build):
             self.baseline = build
 
-    def is_dropped_by(self, result: Result) -> bool:
-        """Its unit included it, and no longer does."""
-        if result.build.failed or self.path in result.build.sources.own or not self.entries:
+    @property
+    def is_left_out(self) -> bool:
+        """Its unit compiled without including it."""
+        last = self.entries[0].result if self.entries else None
+        if last is None or last.unit is not self.unit or last.build.failed:
             return False
-        last = self.entries[0].result
-        return last.unit is result.unit and (last.build.failed or self.path in last.build.sources.own)
+        return self.path not in last.build.sources.own
 
     def prune(self) -> None:
         """Keeps each result that can show something which no newer one can."""

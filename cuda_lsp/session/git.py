@@ -10,8 +10,8 @@ from cuda_lsp.build.toolchain import path_of, safe_environment
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.parse import source
 from cuda_lsp.project.files import is_within, parents
-
-_SOURCE_ENDINGS = (".cu", ".cuh", ".h", ".hpp", ".hh", ".hxx", ".inl", ".inc", ".cpp", ".cc", ".cxx", ".tpp")
+from cuda_lsp.project.includes import includes_in
+from cuda_lsp.project.sources import CUDA_ENDINGS, HOST_ENDINGS
 
 
 class Revision:
@@ -28,9 +28,12 @@ class Revision:
             if about.startswith(b"100"):
                 self._blobs[os.path.join(top_folder, os.path.normpath(os.fsdecode(path)))] = about.split()[2]
 
-    @property
-    def sources(self) -> list[str]:
-        return [path for path in self._blobs if path.endswith(_SOURCE_ENDINGS)]
+    def sources(self) -> dict[str, str]:
+        """The texts of its source files, and of any other file whose name they include."""
+        texts = self.texts(path for path in self._blobs if path.endswith((*CUDA_ENDINGS, *HOST_ENDINGS)))
+        names = {os.path.basename(each.name) for text in texts.values() for each in includes_in(text)}
+        others = (path for path in self._blobs.keys() - texts.keys() if os.path.basename(path) in names)
+        return texts | self.texts(others)
 
     def has(self, path: str) -> bool:
         return path in self._blobs

@@ -1,13 +1,17 @@
 """Keeps messages few. The status of each file still tells its own trouble."""
 
+import time
 from collections.abc import Callable
+
+_ONE_OUTAGE_SECONDS = 60
 
 
 class Notices:
     def __init__(self, tell: Callable[[str], None]) -> None:
         self._tell = tell
         self._told: set[str] = set()
-        self._faulty: set[str] = set()
+        self._faults: dict[str, str] = {}  # by unit
+        self._quiet_until = 0.0
 
     def once(self, message: str) -> None:
         if message not in self._told:
@@ -15,14 +19,15 @@ class Notices:
             self._tell(message)
 
     def fault(self, unit: str, message: str) -> None:
-        """One outage gives one message, however many units it hits and in whatever words."""
-        if not self._faulty:
-            self.once(message)
-        self._faulty.add(unit)
+        """Faults that begin close together, or read alike, are one outage and give one message."""
+        if unit not in self._faults:
+            if time.monotonic() >= self._quiet_until and message not in self._faults.values():
+                self._tell(message)
+            self._quiet_until = time.monotonic() + _ONE_OUTAGE_SECONDS
+        self._faults[unit] = message
 
     def recovered(self, unit: str) -> None:
-        self._faulty.discard(unit)
+        self._faults.pop(unit, None)
 
     def reset(self) -> None:
-        self._told.clear()
-        self._faulty.clear()
+        self._told, self._faults, self._quiet_until = set(), {}, 0.0

@@ -8,11 +8,11 @@ from cuda_lsp.build.compiler import Compiler
 from cuda_lsp.build.job import Request
 from cuda_lsp.parse import source
 from cuda_lsp.project.project import Project
+from cuda_lsp.project.sources import HOST_ENDINGS
 from cuda_lsp.project.targets import configured_targets
 from cuda_lsp.project.trust import Trust
 from cuda_lsp.settings import Settings
 
-_HOST_SOURCES = (".c", ".cc", ".cpp", ".cxx")
 _MAX_TRIED = 3
 
 
@@ -41,7 +41,7 @@ class Planner:
         masked = source.mask(text)
         if self.project.is_unit(path) or (path.endswith(".cu") and re.search(r"\bint\s+main\s*\(", masked)):
             return [path]
-        if path.endswith(_HOST_SOURCES):
+        if path.endswith(HOST_ENDINGS):
             return []
         includers = self.project.includers(path)
         ordered = [unit for unit in includers if unit in preferred] + includers[:_MAX_TRIED]

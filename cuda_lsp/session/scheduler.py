@@ -35,6 +35,7 @@ class Unit:
         self.latest: Result | None = None  # for the shown architecture
         self.others: dict[str, Result] = {}
         self.error: str | None = None
+        self.attempt = 0  # how often these inputs have been tried again
         self.is_fault = False  # the error may pass by itself
         self.files: set[str] = {path}
         self.seconds = 0.0
@@ -80,16 +81,18 @@ class Scheduler:
     def schedule(self, unit: Unit, delay: float = 0, *, background: bool = False, attempt: int = 0) -> None:
         """All that the unit has is out of date from here on."""
         # In the end one compile runs on to its figures, or steady typing would never show a slow file's.
-        earlier = unit.task if unit.starts > _MAX_FRUITLESS and not unit.has_result.is_set() else None
+        is_starved = unit.starts > _MAX_FRUITLESS and not unit.has_result.is_set()
+        earlier = unit.task if delay and is_starved and not unit.hurry.is_set() else None
         self._stop(unit, keep=earlier)
         unit.generation, unit.compiling, unit.hurry = next(_generations), True, asyncio.Event()
-        unit.task = asyncio.create_task(self._run(unit, delay, background, attempt, earlier))
+        unit.attempt = attempt
+        unit.task = asyncio.create_task(self._run(unit, delay, background, earlier))
         if earlier:
             unit.task.add_done_callback(lambda _: earlier.cancel())
         self._listener.on_state(unit)
 
     def extra(self, unit: Unit, name: object, work: Callable[[], Awaitable[object]]) -> asyncio.Task[object]:
-        """Starts low-priority work once for the unit's present inputs. Its result is None if it fails."""
+        """Starts low-priority work once for the unit's present inputs. An error is returned, not raised."""
 
         async def guarded() -> object:
             await asyncio.sleep(_BACKGROUND_DELAY)
@@ -97,7 +100,9 @@ class Scheduler:
                 return await work()
             except UserError as error:
                 _log.info("%s: %s", unit.path, error)
-                return None
+                if isinstance(error, Fault):
+                    del unit.extras[name]  # so that it starts again when it is next wanted
+                return error
 
         if name not in unit.extras:
             unit.extras[name] = asyncio.create_task(guarded())
@@ -109,8 +114,13 @@ class Scheduler:
             self._planner.compiler.prime(request, replace_held=replace_held)
 
     def fail(self, unit: Unit, failure: Exception) -> None:
-        """For work on a result that went wrong after its compile."""
-        unit.error, unit.is_fault = _described(failure, unit), False
+        unit.error, unit.is_fault = _described(failure, unit), isinstance(failure, Fault)
+        if unit.is_fault and unit.path not in self._retries:
+            spent = (time.time_ns() - unit.started_ns) / 1e9
+            least = _RETRY_SECONDS[min(unit.attempt, len(_RETRY_SECONDS) - 1)]
+            again = partial(self.schedule, unit, attempt=unit.attempt + 1)
+            pause = max(least, spent * min(unit.attempt, _MAX_REST))
+            self._retries[unit.path] = asyncio.get_running_loop().call_later(pause, again)
         self._listener.on_state(unit)
 
     def drop(self, path: str) -> None:
@@ -132,33 +142,28 @@ class Scheduler:
             retry.cancel()
 
     async def _run(
-        self, unit: Unit, delay: float, background: bool, attempt: int, earlier: asyncio.Task[None] | None
+        self, unit: Unit, delay: float, background: bool, earlier: asyncio.Task[None] | None
     ) -> None:
         generation = unit.generation
         if earlier:
-            await unit.has_result.wait()
+            await _either(unit.has_result, unit.hurry)
             earlier.cancel()
         if delay:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(delay):
                     await unit.hurry.wait()
-        started = time.monotonic()
-        error, is_fault = None, False
+        failure = None
         try:
             await self._compile(unit, generation, background)
-        except Exception as failure:
-            error, is_fault = _described(failure, unit), isinstance(failure, Fault)
+        except Exception as error:
+            failure = error
         unit.has_result.set()
         if generation == unit.generation:
-            unit.error, unit.is_fault, unit.compiling = error, is_fault, False
-            if is_fault:
-                self._retry(unit, attempt, time.monotonic() - started)
-            self._listener.on_state(unit)
-
-    def _retry(self, unit: Unit, attempt: int, spent: float) -> None:
-        pause = max(_RETRY_SECONDS[min(attempt, len(_RETRY_SECONDS) - 1)], spent * min(attempt, _MAX_REST))
-        again = partial(self.schedule, unit, attempt=attempt + 1)
-        self._retries[unit.path] = asyncio.get_running_loop().call_later(pause, again)
+            unit.error, unit.compiling = None, False
+            if failure:
+                self.fail(unit, failure)
+            else:
+                self._listener.on_state(unit)
 
     async def _compile(self, unit: Unit, generation: int, background: bool) -> None:
         unit.started_ns, texts = time.time_ns(), self._listener.texts()
@@ -183,12 +188,25 @@ class Scheduler:
         publish(build)
 
         async def compile_other(request: Request) -> None:
-            other = await self._planner.compiler.compile(replace(request, background=True))
+            try:
+                other = await self._planner.compiler.compile(replace(request, background=True))
+            except Fault as fault:
+                self.fail(unit, Fault(f"For {request.target.real}: {fault}"))
+                return
             unit.others[other.arch] = Result(unit, generation, other, texts)
             self._listener.on_result(unit.others[other.arch])
 
         for request in others if generation == unit.generation and build.functions else ():
             self.extra(unit, request.target, partial(compile_other, request))
+
+
+async def _either(*events: asyncio.Event) -> None:
+    waits = [asyncio.create_task(event.wait()) for event in events]
+    try:
+        await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for wait in waits:
+            wait.cancel()
 
 
 def _described(failure: Exception, unit: Unit) -> str:

@@ -76,7 +76,7 @@ class Session:
             if unit.error and not unit.compiling:
                 self.scheduler.schedule(unit)
             unit.hurry.set()
-        else:
+        if unit is None or document.is_left_out:
             self._attach(document)
 
     def close(self, uri: str) -> None:
@@ -151,6 +151,8 @@ class Session:
                 self._deliver(document, result)
             elif document.entries and document.path in build.sources.own and build.stage == Stage.COMPLETE:
                 self.presenter.redraw(document)
+                if document.is_left_out:
+                    self._attach(document)
         if result is unit.latest and build.stage != Stage.PREVIEW:
             # A compile that failed may have stopped before some of its includes.
             unit.files = files_behind(build, self.planner.roots) | (unit.files if build.failed else set())
@@ -171,7 +173,8 @@ class Session:
 
     def _report(self, unit: Unit) -> None:
         if unit.error is None:
-            self.notices.recovered(unit.path)
+            if unit.attempt == 0:  # on a retry, another architecture may be about to fail again
+                self.notices.recovered(unit.path)
             return
         unit.files |= set(self.planner.project.inputs_for(unit.path))
         self._watch(unit)
@@ -191,9 +194,12 @@ class Session:
             if search.unit != result.unit.path:
                 self._use_unit(document)
                 return
-        elif document.is_dropped_by(result):
-            self._attach(document)
+        was_included = (
+            any(each.result.unit is result.unit for each in document.entries) and not document.is_left_out
+        )
         document.add(result)
+        if was_included and document.is_left_out:
+            self._attach(document)
         self.presenter.draw(document)
 
     def _attach(self, document: Document) -> None:
@@ -244,8 +250,7 @@ class Session:
 
     def _on_disk_change(self, paths: set[str]) -> None:
         # For an open file the editor's text counts.
-        opened = self.texts()
-        if paths := {path for path in paths if os.path.realpath(path) not in opened}:
+        if paths := paths - self.texts().keys():
             self._invalidate(paths, _DISK_DELAY, by_name=True)
 
     def _drop_unused(self) -> None:
@@ -260,7 +265,8 @@ class Session:
         units = self.scheduler.units.values()
         commands = (request.command for unit in units for request in unit.requests[:1])
         folders = {folder for command in commands for folder in include_folders(command)}
-        self._watcher.want({path for unit in units for path in unit.files}, folders, changed.started_ns)
+        read = changed.latest.build.sources.own.keys() if changed.latest else set[str]()
+        self._watcher.want({path for unit in units for path in unit.files}, folders, read, changed.started_ns)
 
     async def _ask_trust(self, compiler: str) -> None:
         question = f"The compiler {compiler} is inside this folder. Trust it and run it?"

@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Set
 from concurrent.futures import ThreadPoolExecutor
 
 from watchdog import events
@@ -51,9 +51,9 @@ class Watcher(events.FileSystemEventHandler):
         self._files: dict[str, object] = {}
         self._include_folders: set[str] = set()
 
-    def want(self, files: set[str], include_folders: set[str], since_ns: int) -> None:
-        """A newly wanted file that was written after `since_ns` counts as changed."""
-        self._worker.submit(self._want, files, include_folders, since_ns)
+    def want(self, files: set[str], include_folders: set[str], read: Set[str], since_ns: int) -> None:
+        """A new file counts as changed if it was written after `since_ns`, or was read and is gone."""
+        self._worker.submit(self._want, files, include_folders, read, since_ns)
 
     def close(self) -> None:
         self._worker.shutdown(cancel_futures=True)
@@ -81,11 +81,12 @@ class Watcher(events.FileSystemEventHandler):
         with contextlib.suppress(RuntimeError):  # closed
             self._worker.submit(self._look, prompts)
 
-    def _want(self, files: set[str], include_folders: set[str], since_ns: int) -> None:
+    def _want(self, files: set[str], include_folders: set[str], read: Set[str], since_ns: int) -> None:
         if files == self._files.keys() and include_folders == self._include_folders:
             return
         added = {path: _status(path) for path in files - self._files.keys()}
-        missed = {path: None for path in filter(os.path.isfile, added) if changed_since([path], since_ns)}
+        expected = (path for path in added if path in read or os.path.isfile(path))
+        missed = {path: "unseen" for path in expected if changed_since([path], since_ns)}
         self._files = {path: self._files.get(path) for path in files} | added | missed
         self._include_folders = include_folders
         above = {
@@ -135,9 +136,10 @@ class Watcher(events.FileSystemEventHandler):
 
 
 def _status(path: str) -> object:
-    """None for what is not there. A link to a folder changes only when it leads elsewhere."""
-    found = signature(path)
-    return os.path.realpath(path) if found and os.path.isdir(path) else found
+    """A link changes only when it leads elsewhere: what it leads to is watched under its own name."""
+    if os.path.islink(path):
+        return os.path.realpath(path), os.path.exists(path)
+    return signature(path)
 
 
 def _folders(files: Iterable[str], include_folders: set[str]) -> list[tuple[str, bool]]:

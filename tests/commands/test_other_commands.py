@@ -134,6 +134,16 @@ def test_diff_follows_a_header_and_names_only_what_changed(cli, put, project):
     assert "no revision nope" in cli("diff", "--base", "nope", status=2).stderr
 
 
+def test_diff_follows_an_include_of_any_ending(cli, put, project):
+    size = put("size.def", "8")
+    put("a.cu", 'constexpr int N =\n#include "size.def"\n;\n' + KERNEL.format(name="k", factor="N"))
+    git(project, "init")
+    git(project, "add", ".")
+    git(project, "commit", "-m", "base")
+    size.write_text("9")
+    assert [each["change"] for each in json.loads(cli("diff", "--json").stdout)["kernels"]] == ["changed"]
+
+
 def test_a_wheel_built_from_a_git_url_reports_outside_the_checkout(tmp_path):
     pip = [sys.executable, "-m", "pip", "-q"]
     url = f"git+{FIXTURES.parent.resolve().as_uri()}"

@@ -6,6 +6,7 @@ import json
 import shutil
 
 import pytest
+from rigged import descendants, eventually
 from watchdog.observers import Observer
 
 from cuda_lsp.session.watcher import Watcher
@@ -53,15 +54,43 @@ def test_a_folder_further_up_is_swapped_and_a_link_is_turned(start, put, project
         put(f"{folder}/v1/include/size.h", f"#define SIZE {size}\n")
     link, file = project / "deps/current", put("a.cu", SIZED)
     link.symlink_to("lib")
-    editor = start(file, settings={"flags": ["-Ideps/current/v1/include"]})
+    editor = start(file, settings={"flags": ["-Ideps/current/v1/include", "-Iother/v1/include"]})
     assert smem(editor, file) == [(32, "exact")]
 
     (project / "deps/lib/v1").rename(project / "old")
     (project / "deps/new/v1").rename(project / "deps/lib/v1")
     editor.until(lambda: smem(editor, file) == [(64, "exact")])
     link.unlink()
-    link.symlink_to("../other")
+    link.symlink_to("nowhere")
     editor.until(lambda: smem(editor, file) == [(128, "exact")])
+
+
+def test_a_link_is_turned_to_a_file_that_is_open(start, put, project):
+    put("small.h", "#define SIZE 8\n")
+    link, file = project / "size.h", put("a.cu", SIZED)
+    link.symlink_to("small.h")
+    editor = start(file, put("big.h", "#define SIZE 64\n"), settings={"flags": ["-I."]})
+    link.unlink()
+    link.symlink_to("big.h")
+    editor.until(lambda: smem(editor, file) == [(256, "exact")])
+
+
+def test_a_new_header_hides_another_from_a_held_compiler(start, put):
+    put("second/size.h", "#define SIZE 8\n")
+    put("first/other.h", "")
+    file = put("a.cu", SIZED)
+    editor = start(file, settings={"flags": ["-Ifirst", "-Isecond"]})
+    eventually(lambda: descendants(editor, "cicc"))
+    put("first/size.h", "#define SIZE 16\n")
+    editor.until(lambda: smem(editor, file) == [(64, "exact")])
+
+
+@pytest.mark.parametrize("tool", ["cicc", "ptxas"])
+def test_a_header_is_deleted_during_the_first_compile(rigged, start, put, tool):
+    header, file = put("size.h", "#define SIZE 8\n"), put("a.cu", SIZED)
+    rigged.fault(tool, f"rm -f {header}")
+    editor = start(file, settings={"flags": ["-I."]})
+    assert (editor.codes(file), smem(editor, file), editor.messages) == ([(2, "compile")], [], [])
 
 
 def test_a_header_follows_its_unit_through_a_rename_and_finds_another(start, put):
@@ -79,6 +108,12 @@ def test_a_header_follows_its_unit_through_a_rename_and_finds_another(start, put
     other = put("c.cu", use.format(2))
     renamed.write_text("\n")
     editor.until(lambda: shown() == (str(other), [("fill<2>", "exact")]))
+
+    other.write_text("\n")
+    editor.until(lambda: shown()[1] == [])
+    editor.idle()
+    editor.open(third := put("d.cu", use.format(3)))
+    editor.until(lambda: shown() == (str(third), [("fill<3>", "exact")]))
     assert editor.messages == []
 
 
@@ -99,7 +134,7 @@ def test_without_events_the_files_are_polled(tmp_path, monkeypatch, owner, name,
     async def watch():
         changes = asyncio.Queue()
         watcher = Watcher(changes.put_nowait)
-        watcher.want({str(file)}, set(), 0)
+        watcher.want({str(file)}, set(), set(), 0)
         await changes.get()  # it was written after time 0
         file.write_text("another")
         changed = await asyncio.wait_for(changes.get(), 60)

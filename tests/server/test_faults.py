@@ -5,6 +5,7 @@ import signal
 from pathlib import Path
 
 import pytest
+from editor import ServerError
 from raw import Plain, shown_registers
 from rigged import descendants, eventually, is_alive, with_mounts
 
@@ -68,6 +69,44 @@ def test_a_hang_is_stopped_and_tried_again(rigged, start, put):
     editor.until(lambda: state(editor, file) == "exact")
     assert ["compileTimeoutSeconds" in message for message in editor.messages] == [True]
     assert not descendants(editor, "sleep")
+
+
+def test_a_save_ends_a_hang_before_the_first_result(rigged, start, put):
+    rigged.fault("ptxas", "sleep 600")
+    file, editor = put("a.cu", KERNEL), start(settings={"heldFiles": 0})
+    editor.open(file)
+    for started in (1, 2, 3):
+        eventually(lambda started=started: len(rigged.pids("ptxas")) == started)
+        editor.edit(file, KERNEL.replace("3", f"{started}7"))
+    rigged.fault("ptxas", None)
+    editor.save(file)
+    editor.idle()
+    assert state(editor, file) == "exact"
+
+
+def test_a_fault_on_another_architecture_is_told_and_passes(rigged, start, put):
+    rigged.fault("ptxas", 'case "$*" in *sm_80*) kill -KILL $$;; esac')
+    file = put("a.cu", KERNEL)
+    editor = start(file, settings={"archs": ["sm_90", "sm_80"]})
+    assert state(editor, file) == "exact"
+    rigged.fault("ptxas", None)
+    editor.until(lambda: "sm_80" in editor.hover(file, 1))
+    assert ["sm_80" in message for message in editor.messages] == [True]
+
+
+def test_tuning_names_a_fault(rigged, start, put):
+    file = put("a.cu", KERNEL)
+    editor = start(file)
+    rigged.fault("ptxas", "kill -KILL $$")
+    with pytest.raises(ServerError, match=r"ptxas|nvcc"):
+        editor.command("tune", file, line=0)
+
+
+def test_a_bad_setting_is_told_once(start):
+    editor = start(settings={"jobs": "many"})
+    editor.notify("workspace/didChangeConfiguration", {"settings": {"cudaLsp": {"jobs": "many"}}})
+    editor.idle()
+    assert ["jobs" in message for message in editor.messages] == [True]
 
 
 def test_a_held_front_end_that_floods_is_stopped_too(rigged, start, put):
@@ -176,7 +215,8 @@ def test_a_corrupt_or_unusable_cache_is_a_miss(report, put, monkeypatch):
             data[: len(data) // 2] + bytes([data[len(data) // 2] ^ 1]) + data[len(data) // 2 + 1 :]
         )
     assert entries and report(file) == clean
-    monkeypatch.setenv("CUDA_LSP_CACHE", str(file))  # no folder can be made below a file, even by root
+    for name in ("CUDA_LSP_CACHE", "TMPDIR"):
+        monkeypatch.setenv(name, str(file))  # no folder can be made below a file, even by root
     assert report(file) == clean
 
 

@@ -81,12 +81,38 @@ def test_an_empty_file(start, put):
     assert editor.sent("cudaLsp/status")[-1]["state"] == "current"
 
 
+RENUMBERED = """\
+#define HERE __LINE__
+#if 0
+#line 7
+#endif
+#line 100 "grammar.y" /* from
+  a generator */
+// cuda-lsp: expect smem<=1
+__global__ void k(int* p) { __shared__ int s[HERE]; s[*p] = 1; __syncthreads(); *p = s[1]; }
+"""
+
+
 @pytest.mark.parametrize("staged", ["true", "false"])
 def test_line_directives_in_a_header_that_is_not_open(cli, put, staged):
-    header = put("k.cuh", '#line 400 "grammar.y"\n// cuda-lsp: expect regs<=1\n__global__ void k() {}\n')
-    unit = put("a.cu", '#include "k.cuh"\n')
-    broken = json.loads(cli("check", unit, "--json", "--set", f"staged={staged}", status=1).stdout)["broken"]
-    assert [(each["file"], each["line"]) for each in broken] == [(str(header), 2)]
+    header, unit = put("k.cuh", RENUMBERED), put("a.cu", '#include "k.cuh"\n')
+    done = cli("check", unit, "--json", "--arch", "sm_90", "--set", f"staged={staged}", status=1)
+    (broken,) = json.loads(done.stdout)["broken"]
+    assert (broken["file"], broken["line"]) == (str(header), 7)
+    assert f"uses {Plain(unit).kernels['_Z1kPi']['smem']} B" in broken["message"]
+
+
+def test_line_directives_keep_their_effect_through_edits(start, put):
+    file = put("a.cu", RENUMBERED)
+    editor = start(file)
+    editor.replace(file, "// cuda-lsp", "\n// cuda-lsp")
+    editor.save(file)
+    editor.idle()
+    (kernel,) = editor.command("kernels", file)
+    assert (kernel["line"], kernel["smem"]) == (8, Plain(file).kernels["_Z1kPi"]["smem"])
+    editor.edit(file, editor.texts[file] + "#error here\n")
+    editor.idle()
+    assert (10, "compile") in editor.codes(file)
 
 
 def test_an_error_after_a_form_feed_marks_its_token(start, put):

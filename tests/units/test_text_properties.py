@@ -9,7 +9,7 @@ from cuda_lsp.analysis.linemap import LineMap
 from cuda_lsp.features import markdown
 from cuda_lsp.lsp.convert import Positions
 from cuda_lsp.model.build import Place
-from cuda_lsp.parse import sass, source
+from cuda_lsp.parse import sass
 from cuda_lsp.parse.annotations import annotations
 from cuda_lsp.parse.launches import find_launches
 from cuda_lsp.parse.messages import parse_messages
@@ -17,6 +17,7 @@ from cuda_lsp.parse.outline import Outline
 from cuda_lsp.parse.preamble import preamble
 from cuda_lsp.parse.preprocessed import OwnCode
 from cuda_lsp.parse.ptx import Module, Slice
+from cuda_lsp.parse.renumbering import tagged
 
 seeded = settings(derandomize=True, max_examples=300, deadline=None, database=None)
 
@@ -39,11 +40,7 @@ CODE = soup(
 def test_half_typed_code_has_an_outline_inside_its_text(text):
     outline = Outline(text)
     assert len(outline.masked) == len(text)
-    assert (
-        len(outline.masked_lines)
-        == len(outline.lines)
-        == source.without_line_directives(text).count("\n") + 1
-    )
+    assert len(outline.masked_lines) == len(outline.lines) == tagged(text, "/a.cu").count("\n") + 1
     assert all(
         1 <= each.first_line <= each.line <= each.last_line <= len(outline.lines)
         for each in outline.definitions
