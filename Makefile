@@ -1,16 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+# Many tests wait for timers, so one worker more than there are cores keeps them busy.
+WORKERS = -n $$(($$(nproc) + 1)) --dist worksteal
 CUDA12 := .tools/cuda12
 WHEEL_NVCC = $(wildcard .venv/lib/python*/site-packages/nvidia/cu13/bin/nvcc)
 
-.PHONY: demo test lint test-cuda12 test-editors soak bench bench-scaling vsix screenshots
+.PHONY: demo test lint test-tools test-cuda12 test-editors soak bench bench-scaling vsix screenshots
 
 demo: $(READY)
 	$(BIN)/cuda-lsp report fixtures/spill_or_array.cu --arch sm_90
 
 test: lint
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q $(WORKERS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -18,8 +20,11 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+test-tools: $(CUDA12)/bin/nvcc
+	editors/install-test-tools
+
 test-cuda12: $(READY) $(CUDA12)/bin/nvcc
-	CUDA_LSP_TEST_TOOLKIT=$(CUDA12) $(BIN)/pytest -q -n auto -m core
+	CUDA_LSP_TEST_TOOLKIT=$(CUDA12) $(BIN)/pytest -q $(WORKERS) -m core
 
 test-editors: $(READY)
 	editors/install-test-tools

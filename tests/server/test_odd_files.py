@@ -31,7 +31,8 @@ def test_in_the_editor_before_and_after_an_edit(start, put, project, staged):
     expected = None
     for file in [
         clean,
-        *(put(name, data) for name, data in SAVED.items()),
+        # The editor's text is made plain before the routes part, so only these differ under plain nvcc.
+        *(put(name, data) for name, data in SAVED.items() if staged or name == "line.cu" or "$" in name),
         project / "linked/a.cu",
         "untitled:Untitled-1",
     ]:
