@@ -11,6 +11,7 @@ from build_systems import wheel_nvcc
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 TOOLKIT = Path(os.environ.get("CUDA_LSP_TEST_TOOLKIT") or wheel_nvcc().parent.parent).absolute()
 NVCC = TOOLKIT / "bin/nvcc"
+SIZED = "__global__ void k(int* p) { __shared__ int s[SIZE]; s[*p] = 1; __syncthreads(); *p = s[1]; }\n"
 FIELDS = ("registers", "stack", "spill_stores", "spill_loads", "smem", "barriers")
 _ENTRY = re.compile(
     r"Function properties for (\S+)\n\s*(\d+) bytes stack frame, (-?\d+) bytes spill stores, "

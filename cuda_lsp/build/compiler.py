@@ -98,6 +98,8 @@ class Compiler:
         self.runner.scratch.close()
 
     async def _recall(self, job: Job, memory: _Memory) -> Build | None:
+        if job.request.layout:
+            return None  # fingerprints are of the disk's own layout
         last = memory.last if memory.last and memory.last.key == job.key else None
         fingerprints: dict[Reads, Fingerprint] = {}
 
@@ -142,12 +144,16 @@ class Compiler:
                 if kernel and pipeline.preview_discredited:
                     memory.no_preview.add(kernel)
         build = build or await pipeline.plain()
-        if pipeline.raced:
-            raise Restart
         if build.failed:
             check_disk()
-        if pipeline.survey and build.stage == Stage.COMPLETE and not build.failed and not build.limitations:
-            self._remember(job, memory, build, pipeline.survey.reads, pipeline.survey.fingerprint, True)
+        survey = pipeline.survey
+        if survey is None or job.request.layout:
+            return build
+        # A swapped folder or a turned link leaves the times of the files as they were.
+        if pipeline.raced or await asyncio.to_thread(job.fingerprint, survey.reads) != survey.fingerprint:
+            raise Restart
+        if build.stage == Stage.COMPLETE and not build.failed and not build.limitations:
+            self._remember(job, memory, build, survey.reads, survey.fingerprint, True)
         return build
 
     def _remember(

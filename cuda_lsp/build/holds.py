@@ -20,7 +20,8 @@ class Holds:
         if focus is None or plan is None or (held and held[0].path == focus.path and held[0].fits(job)):
             return
         self.release(job.unit)
-        if settings.held_files and not renumbers(job.text_of(focus.path)):
+        is_linked = focus.path == job.unit != job.main
+        if settings.held_files and not is_linked and not renumbers(job.text_of(focus.path)):
             for unit in list(self._held)[: max(0, len(self._held) + 1 - settings.held_files)]:
                 self.release(unit)
             hold = Hold(job, plan, focus, with_preview)

@@ -5,7 +5,7 @@ import os
 import re
 import time
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from msgspec import Struct
 
@@ -26,15 +26,15 @@ class Reads(Struct, frozen=True):
 
 class Fingerprint(Struct, frozen=True):
     own: dict[str, str]  # real path to digest
-    rest: str  # system headers, and files that would now be found in place of others
+    rest: str  # system headers, where links lead, and files that would now be found in place of others
 
     def without(self, path: str) -> "Fingerprint":
         return Fingerprint({other: digest for other, digest in self.own.items() if other != path}, self.rest)
 
 
-class _Facts(Struct, frozen=True):
+class Facts(Struct, frozen=True):
     digest: str
-    probed: tuple[str, ...]  # the parts of the names in `__has_include`
+    probed: tuple[str, ...]  # the names in `__has_include`
     renumbers: bool
 
 
@@ -58,28 +58,28 @@ def disk_digest(path: str) -> str:
     return _on_disk(path).digest
 
 
-def has_line_directives(path: str) -> bool:
-    return _on_disk(path).renumbers
+def facts_of(path: str, texts: Mapping[str, str]) -> Facts:
+    return _of_text(texts[path]) if path in texts else _on_disk(path)
 
 
 def fingerprint(reads: Reads, search_path: Iterable[str], texts: Mapping[str, str]) -> Fingerprint:
-    own: dict[str, str] = {}
-    names = {part for path in (*reads.own, *reads.system) for part in path.split(os.sep)}
-    real_folders: dict[str, str] = {}
+    real_folder = cache(os.path.realpath)
+    routes = {}  # by spelling
     for spelled in reads.own:
-        folder, name = os.path.split(spelled)
-        if folder not in real_folders:
-            real_folders[folder] = os.path.realpath(folder)
-        path = os.path.join(real_folders[folder], name)
-        path = os.path.realpath(path) if os.path.islink(path) else path
-        facts = _of_text(texts[path]) if path in texts else _on_disk(path)
-        own[path] = facts.digest
-        names.update(facts.probed)
-    folders = sorted({*search_path, *real_folders.values()})
+        path = os.path.join(real_folder(os.path.dirname(spelled)), os.path.basename(spelled))
+        routes[spelled] = os.path.realpath(path) if os.path.islink(path) else path
+    facts = {path: facts_of(path, texts) for path in routes.values()}
+    folders = sorted({*search_path, *(real_folder(os.path.dirname(spelled)) for spelled in reads.own)})
+    probed = {name for each in facts.values() for name in each.probed}
+    names = {part for path in (*reads.own, *reads.system, *probed) for part in path.split(os.sep)}
     seen: set[str] = set()
-    present = sorted(path for folder in folders for path in _present(folder, names, seen) if path not in own)
+    present = {path for folder in folders for path in _present(folder, names, seen)}
+    outward = (name for name in probed if ".." in name or os.path.isabs(name))
+    present.update(filter(os.path.exists, (os.path.join(each, name) for name in outward for each in folders)))
     system = [(path, signature(path), os.path.normpath(path) in texts) for path in reads.system]
-    return Fingerprint(own, key_of(system, present))
+    links = {spelled: path for spelled, path in routes.items() if spelled != path}
+    rest = key_of(system, sorted(present - facts.keys()), links)
+    return Fingerprint({path: each.digest for path, each in facts.items()}, rest)
 
 
 def changed_since(paths: Iterable[str], start_ns: int) -> bool:
@@ -94,27 +94,30 @@ def _present(folder: str, names: set[str], seen: set[str]) -> Iterable[str]:
     seen.add(folder)
     try:
         with os.scandir(folder) as entries:
-            matching = [
-                (entry.path, entry.is_dir(follow_symlinks=False)) for entry in entries if entry.name in names
-            ]
+            matching = [entry for entry in entries if entry.name in names]
     except OSError:
         return
-    for path, is_folder in matching:
-        yield from _present(path, names, seen) if is_folder else [path]
+    for entry in matching:
+        if not os.path.isdir(entry.path):
+            yield entry.path
+        elif entry.is_symlink():
+            yield f"{entry.path} -> {(target := os.path.realpath(entry.path))}"
+            yield from _present(target, names, seen)
+        else:
+            yield from _present(entry.path, names, seen)
 
 
-def _on_disk(path: str) -> _Facts:
+def _on_disk(path: str) -> Facts:
     found = signature(path)
     settled = found is not None and time.time_ns() - found[0] > _SETTLE_NS
     return (_remembered if settled else _remembered.__wrapped__)(path, found)
 
 
 @lru_cache(maxsize=20_000)
-def _remembered(path: str, _signature: Signature) -> _Facts:
+def _remembered(path: str, _signature: Signature) -> Facts:
     text = read_source(path)
-    return _Facts("", (), False) if text is None else _of_text(text)
+    return Facts("", (), False) if text is None else _of_text(text)
 
 
-def _of_text(text: str) -> _Facts:
-    probed = tuple(part for name in _PROBED.findall(text) for part in name.split("/"))
-    return _Facts(source.digest(text), probed, renumbers(text))
+def _of_text(text: str) -> Facts:
+    return Facts(source.digest(text), tuple(map(os.path.normpath, _PROBED.findall(text))), renumbers(text))

@@ -53,6 +53,8 @@ class Request(Struct, frozen=True):
     background: bool = False
     focus: Focus | None = None
     alone: tuple[Place, ...] = ()  # compile only the device functions whose names are here
+    # Paths that are otherwise than on disk: each is a link to its value, or is not there.
+    layout: Mapping[str, str | None] = {}
     figures_only: bool = False  # leave out the disassembly
 
 
@@ -60,17 +62,18 @@ class Job:
     def __init__(self, request: Request, tools: Tools, runner: Runner, needs: Needs) -> None:
         self.request, self.tools, self.runner, self.needs = request, tools, runner, needs
         self.unit = request.command.unit
+        self.main = request.command.link or self.unit  # what the compiler is given
         inherited = (tools.environment.get(name, "").split(os.pathsep) for name in INCLUDE_VARIABLES)
         named = filter(os.path.isabs, itertools.chain(request.command.paths, *inherited))
         self.search_path = list(map(os.path.realpath, named))
         self.key = inputs.key_of(
-            tools.identity, self.unit, request.command.preprocessor, self.search_path, request.alone
+            tools.identity, self.main, request.command.preprocessor, self.search_path, request.alone
         )
         # In the editor the latest request matters most. A batch goes in order.
         self._rank = -next(_serial) if request.focus else next(_serial)
         self._folders: list[str] = []
         self._real_paths: dict[str, str] = {}
-        self.shadow = Shadow("", {}, ())
+        self.shadow = Shadow("", {}, (), {})
 
     @cached_property
     def overlays(self) -> dict[str, str]:
@@ -95,7 +98,7 @@ class Job:
 
     def reads(self, files: Mapping[str, bool]) -> inputs.Reads:
         """Sorts the preprocessor's files into the project's and the system's."""
-        spelled = {self.unit: False} | {self.shadow.real(path): flag for path, flag in files.items()}
+        spelled = {self.main: False} | {self.shadow.real(path): flag for path, flag in files.items()}
         own: list[str] = []
         others: list[str] = []
         for path, flagged in spelled.items():
@@ -120,10 +123,12 @@ class Job:
     def stage(self, texts: Mapping[str, str], *, for_shell: bool = False) -> tuple[str, str]:
         """Prepares a folder to preprocess in. Returns it, and the file to give the compiler."""
         folder = self.folder()
-        wanted = [os.path.dirname(self.unit), *self.search_path, *self.needs.folders]
-        self.shadow = Shadow(os.path.join(folder, "fs"), texts, filter(os.path.isdir, wanted))
+        wanted = [os.path.dirname(self.main), *self.search_path, *self.needs.folders]
+        self.shadow = Shadow(
+            os.path.join(folder, "fs"), texts, filter(os.path.isdir, wanted), self.request.layout
+        )
         write(folder, RESPONSE_FILE, source.encode("\n".join(map(_response_word, self._host_words()))))
-        main = self.shadow.path(self.unit)
+        main = self.shadow.path(self.main)
         if self.unit.endswith(HEADER_ENDINGS) or (for_shell and re.search(r"[^\w@+=:./\\-]", main, re.A)):
             include = f"#include <{main}>\n" if '"' in main else f'#include "{main}"\n'
             write(folder, SOURCE, source.encode(include))

@@ -1,12 +1,18 @@
 """Edits that change no code: the last build still holds, on other lines."""
 
+import re
 from collections.abc import Callable, Mapping
+from functools import cache
 
 from msgspec.structs import replace
 
-from cuda_lsp.build.inputs import Fingerprint
+from cuda_lsp.build.inputs import Fingerprint, text_of
 from cuda_lsp.model.build import Build, Place, Sources
 from cuda_lsp.parse import source
+from cuda_lsp.parse.macros import names_that_depend_on
+from cuda_lsp.parse.preprocessed import is_library
+
+_CONDITION = re.compile(r"# ?(?:el)?if\b")
 
 
 def moved_build(
@@ -20,11 +26,17 @@ def moved_build(
     if now.rest != before.rest or now.own.keys() != before.own.keys():
         return None
     moves: dict[Place, Place] = {}
+
+    @cache
+    def line_macros() -> set[str]:
+        handwritten = [text_of(path, texts) for path in now.own if path in texts or not is_library(path)]
+        return names_that_depend_on("__LINE__", handwritten)
+
     for path, digest in now.own.items():
         if digest != before.own[path]:
             if path not in old_texts or path not in texts:
                 return None
-            if (lines := _moves(path, old_texts[path], texts[path], build.sources)) is None:
+            if (lines := _moves(path, old_texts[path], texts[path], build.sources, line_macros)) is None:
                 return None
             moves.update(lines)
     if moves and any(" line " in message.text for message in build.messages):
@@ -56,11 +68,13 @@ def relocated(build: Build, move: Callable[[Place], Place]) -> Build:
     )
 
 
-def _moves(path: str, old: str, new: str, sources: Sources) -> dict[Place, Place] | None:
+def _moves(
+    path: str, old: str, new: str, sources: Sources, line_macros: Callable[[], set[str]]
+) -> dict[Place, Place] | None:
     old_lines, new_lines = source.code_lines(old), source.code_lines(new)
     if len(old_lines) != len(new_lines) or Place(path, 0) in sources.numbered:
         return None
-    moves = {}
+    moves, decides = {}, False
     for (old_number, old_code), (new_number, new_code) in zip(old_lines, new_lines, strict=True):
         place = Place(path, old_number)
         if old_code != new_code:
@@ -68,8 +82,10 @@ def _moves(path: str, old: str, new: str, sources: Sources) -> dict[Place, Place
             if spacing_counts or source.tokens(old_code) != source.tokens(new_code):
                 return None
         if old_number != new_number:
+            # A condition leaves no trace in the preprocessed text, and can go on over several lines.
+            decides = bool(_CONDITION.match(old_code)) or (decides and old_code.startswith("\0"))
             if place in sources.numbered or (
-                old_code.startswith("#") and "if" in old_code and "__LINE__" in old_code
+                decides and not line_macros().isdisjoint(source.tokens(old_code))
             ):
                 return None
             moves[place] = Place(path, new_number)

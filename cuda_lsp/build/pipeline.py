@@ -50,7 +50,9 @@ class Pipeline:
     @property
     def raced(self) -> bool:
         """A file was written while it was being read, so it is not known which text was compiled."""
-        files = self.survey.fingerprint.own.keys() - self._job.unsaved if self.survey else ()
+        if self.survey is None or self._job.request.layout:
+            return False
+        files = self.survey.fingerprint.own.keys() - self._job.unsaved
         return inputs.changed_since(files, self._started)
 
     async def staged(self, plan: Plan, hold: Hold | None, with_preview: bool) -> Build:

@@ -28,21 +28,26 @@ class Needs(Struct, frozen=True):
 
 
 class Shadow:
-    def __init__(self, root: str, texts: Mapping[str, str], folders: Iterable[str]) -> None:
+    def __init__(
+        self, root: str, texts: Mapping[str, str], folders: Iterable[str], layout: Mapping[str, str | None]
+    ) -> None:
         """`folders` are made real as well, so that `..` from them stays in the shadow."""
-        self.root = root if texts else ""
+        self.root = root if texts or layout else ""
         self._texts = texts
         self._mirrored: dict[str, dict[str, str | None]] = {}
-        if not texts:
+        if not self.root:
             return
         real = set(folders)
-        real |= {above for path in (*real, *texts) for above in parents(path)}
+        real |= {above for path in (*real, *texts, *layout) for above in parents(path)}
         for folder in sorted(real, key=len):
             os.makedirs(self.path(folder), exist_ok=True)
             self._mirrored[folder] = _entries(folder)
             for path, leads_to in self._mirrored[folder].items():
-                if path not in real and path not in texts:
+                if path not in real and path not in texts and path not in layout:
                     self._link(path, leads_to)
+        for path, leads_to in layout.items():
+            if leads_to and path not in real:
+                self._link(path, leads_to)
         for path, text in texts.items():
             self.write(path, text)
 

@@ -7,14 +7,13 @@ from functools import cache
 
 from msgspec import Struct
 
-from cuda_lsp.build.inputs import Fingerprint, Reads, has_line_directives
+from cuda_lsp.build.inputs import Fingerprint, Reads, facts_of
 from cuda_lsp.build.job import Job
 from cuda_lsp.model.build import Launch, Place, Sources
 from cuda_lsp.parse import source
-from cuda_lsp.parse.arch_macros import arch_dependent_names
 from cuda_lsp.parse.launches import find_launches
+from cuda_lsp.parse.macros import names_that_depend_on
 from cuda_lsp.parse.preprocessed import OwnCode, is_library
-from cuda_lsp.parse.renumbering import renumbers
 from cuda_lsp.project.files import parents
 
 _ASKS_FOR_POSITION = re.compile(r"__builtin_(?:LINE|COLUMN)|source_location")
@@ -37,6 +36,7 @@ def own_code(job: Job, text: bytes, reads: Reads) -> OwnCode:
 def survey(job: Job, text: bytes, reads: Reads) -> Survey:
     fingerprint = job.fingerprint(reads)
     code = own_code(job, text, reads)
+    handwritten = [path for path in fingerprint.own if not is_library(path)]
     lines_of = cache(lambda path: job.text_of(path).split("\n"))
 
     def line_text(place: Place) -> str:
@@ -44,17 +44,17 @@ def survey(job: Job, text: bytes, reads: Reads) -> Survey:
 
     @cache
     def doubtful_names() -> set[str]:
-        return arch_dependent_names([job.text_of(path) for path in fingerprint.own if not is_library(path)])
+        """The host pass may read these otherwise than the device pass did."""
+        return names_that_depend_on("__CUDA_ARCH__", [job.text_of(path) for path in handwritten])
 
     launches = find_launches(
         code, lambda place: not doubtful_names().isdisjoint(source.tokens(line_text(place)))
     )
     numbered, quoting = _fragile_lines(code, line_text)
-    given = fingerprint.own.keys() & {job.unit, *job.request.texts}
-    renumbered = frozenset(filter(has_line_directives, fingerprint.own.keys() - given))
+    facts = {path: facts_of(path, job.request.texts) for path in fingerprint.own}
+    renumbered = frozenset(path for path, each in facts.items() if each.renumbers)
     # A library's lines were not read, and under #line a line's number is not recognised.
     unread = {path for path in fingerprint.own if is_library(path) and path not in job.request.texts}
-    unread |= {path for path in given if renumbers(job.text_of(path))}
     if _ASKS_FOR_POSITION.search(code.text):
         unread = set(fingerprint.own)
     numbered |= {Place(path, 0) for path in unread | renumbered}
@@ -62,11 +62,12 @@ def survey(job: Job, text: bytes, reads: Reads) -> Survey:
     sources = Sources(
         own=fingerprint.own,
         system=system,
+        probed=frozenset(name for path in handwritten for name in facts[path].probed),
         links=_links(job, reads),
         numbered=frozenset(numbered),
         quoting=frozenset(quoting),
     )
-    return Survey(reads, fingerprint, sources, launches, renumbered)
+    return Survey(reads, fingerprint, sources, launches, renumbered - {job.unit, *job.request.texts})
 
 
 def _links(job: Job, reads: Reads) -> frozenset[str]:

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cuda_lsp.build import inputs
 from cuda_lsp.build.job import Request
@@ -37,7 +38,7 @@ def files_of(planner: Planner, paths: Sequence[str]) -> list[str]:
     """A folder stands for its units, and a compile database for those under its project."""
     found = []
     for given in paths:
-        path = os.path.realpath(given)
+        path = planner.real_path(given)
         if os.path.isdir(path) or path.endswith(".json"):
             units = (
                 planner.project.units(path) if os.path.isdir(path) else planner.project.units_listed_in(path)
@@ -56,6 +57,7 @@ async def analyse(
     texts: Mapping[str, str] | None = None,
     unit: str | None = None,
     on_start: Callable[[Request], object] = lambda _: None,
+    layout: Mapping[str, str | None] | None = None,
 ) -> Analysed:
     """Never raises: one file's trouble does not stop the others."""
     texts = texts or {}
@@ -63,6 +65,7 @@ async def analyse(
         requests = await _requests(planner, path, texts, unit)
     except UserError as error:
         return Analysed(path, [], [str(error)])
+    requests = [replace(request, layout=layout or {}) for request in requests]
     for request in requests:
         on_start(request)
     outcomes = await asyncio.gather(*map(planner.compiler.compile, requests), return_exceptions=True)

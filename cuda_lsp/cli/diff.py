@@ -3,12 +3,14 @@
 import argparse
 import asyncio
 import os
+from collections.abc import Sequence
+from itertools import zip_longest
 
 from msgspec import Struct
 
 from cuda_lsp.analysis.instances import Instance, instances_of, match
-from cuda_lsp.build import inputs
 from cuda_lsp.cli import COULD_NOT_ANALYSE, batch
+from cuda_lsp.cli.base import Base
 from cuda_lsp.cli.options import add_compile_options, with_planner
 from cuda_lsp.cli.output import print_json, print_table, printable
 from cuda_lsp.features import markdown as md
@@ -16,8 +18,6 @@ from cuda_lsp.features.figure_cells import FIGURE_HEADERS, figure_cells
 from cuda_lsp.features.report import figures_json
 from cuda_lsp.features.shown import count
 from cuda_lsp.parse.names import short_name
-from cuda_lsp.project.files import is_within
-from cuda_lsp.session.git import Revision
 from cuda_lsp.session.planner import Planner
 
 _HEADERS = ("Kernel", "Unit", "Arch", "Change", *FIGURE_HEADERS)
@@ -69,53 +69,30 @@ def run(args: argparse.Namespace) -> int:
 
 
 async def _diff(planner: Planner, args: argparse.Namespace) -> _Outcome:
-    paths = [os.path.realpath(path) for path in args.paths]
+    paths = list(map(planner.real_path, args.paths))
     folder = paths[0] if os.path.isdir(paths[0]) else os.path.dirname(paths[0])
-    revision = Revision(folder, args.base, planner.project.barred_folders(os.path.join(folder, "unit.cu")))
-    base = {path: text for path, text in revision.sources().items() if text != inputs.read_source(path)}
-    outcome = _Outcome([], 0, [])
-
-    async def instances(unit: str, texts: dict[str, str], exists: bool) -> list[list[Instance]] | None:
-        if not exists:
-            return []
-        analysed = await batch.analyse(planner, unit, texts, unit)
-        outcome.errors += [f"at {args.base}: {error}" if texts else error for error in analysed.errors]
-        return None if analysed.errors else [instances_of(build) for _, build in analysed.builds]
+    base, outcome = Base(planner, folder, args.base), _Outcome([], 0, [])
 
     async def one(unit: str) -> None:
         # One after the other, so that the second assembles only the kernels that differ.
-        after = await instances(unit, {}, os.path.exists(unit) or not revision.has(unit))
-        before = await instances(unit, base, not revision.lacks(unit))
-        if before is not None and after is not None:
-            for old, new in zip(before or [[]] * len(after), after or [[]] * len(before), strict=True):
+        now = then = batch.Analysed(unit, [], [])
+        if os.path.exists(unit) or not base.revision.has(unit):
+            now = await batch.analyse(planner, unit, unit=unit)
+        if not base.revision.lacks(unit):
+            then = await base.analyse(unit, now)
+        outcome.errors += [*now.errors, *(f"at {args.base}: {error}" for error in then.errors)]
+        if not (now.errors or then.errors):
+            before, after = ([instances_of(build) for _, build in each.builds] for each in (then, now))
+            for old, new in zip_longest(before, after, fillvalue=()):
                 _compare(old, new, outcome)
 
-    units = await asyncio.to_thread(_units, planner, paths, revision, base)
+    units = await asyncio.to_thread(base.units, paths)
     await batch.for_each(planner, units, one)
     outcome.changes.sort(key=lambda change: (change.cells[1], change.cells[0], change.cells[2]))
     return outcome
 
 
-def _units(planner: Planner, paths: list[str], revision: Revision, base: dict[str, str]) -> list[str]:
-    """A file that is named is compared; under a folder, only the units that a change can reach."""
-    project, units = planner.project, set[str]()
-    for path in paths:
-        if not os.path.isdir(path):
-            units.update([path] if project.is_unit(path) else project.includers(path) or [path])
-            continue
-        reached = set(base).union(
-            *(project.includers(changed) for changed in base if not project.is_unit(changed))
-        )
-        units.update(unit for unit in project.units(path) if unit in reached or revision.lacks(unit))
-        units.update(
-            gone
-            for gone in base
-            if gone.endswith(".cu") and is_within(gone, path) and not os.path.exists(gone)
-        )
-    return sorted(units)
-
-
-def _compare(before: list[Instance], after: list[Instance], outcome: _Outcome) -> None:
+def _compare(before: Sequence[Instance], after: Sequence[Instance], outcome: _Outcome) -> None:
     pairs = match(before, after)
     for new in after:
         old = pairs.get(new.key)

@@ -2,7 +2,6 @@
 
 import argparse
 import fnmatch
-import os
 
 from cuda_lsp.build import inputs
 from cuda_lsp.cli import COULD_NOT_ANALYSE, batch
@@ -24,8 +23,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    path = os.path.realpath(args.file)
-    analysed = with_planner(args, lambda planner: batch.analyse(planner, path))
+    analysed = with_planner(args, lambda planner: batch.analyse(planner, planner.real_path(args.file)))
+    path = analysed.path
     if batch.report_errors(
         [*analysed.errors, *(note for _, build in analysed.builds for note in build.limitations)]
     ):

@@ -1,7 +1,7 @@
 """Between the core's vocabulary and the protocol's."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from lsprotocol import types
@@ -21,9 +21,9 @@ _SEVERITIES = {
 }
 
 
-def path_of(uri: str) -> str | None:
+def path_of(uri: str, resolve: Callable[[str], str] = os.path.realpath) -> str | None:
     path = to_fs_path(uri) if uri.startswith("file:") else None
-    return os.path.realpath(path) if path else None
+    return resolve(path) if path else None
 
 
 class Positions:

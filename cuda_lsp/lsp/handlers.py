@@ -47,7 +47,7 @@ class Handlers:
 
     def opened(self, params: types.DidOpenTextDocumentParams) -> None:
         item = params.text_document
-        path = convert.path_of(item.uri)
+        path = convert.path_of(item.uri, self._session.planner.real_path)
         # Neovim names a new buffer `file://`.
         if path is None or os.path.isdir(path):
             if not item.uri.startswith(("untitled:", "file:")):

@@ -98,6 +98,7 @@ class Sources(Struct, frozen=True):
     own: dict[str, str]  # the project's files, each with the digest of its text
     system: frozenset[str]
     missing: tuple[str, ...] = ()  # includes that were not found
+    probed: frozenset[str] = frozenset()  # names in `__has_include`
     links: frozenset[str] = frozenset()  # the symbolic links that led to the project's files
     # Lines whose code may depend on their number, and lines whose spacing may end up in a string.
     numbered: frozenset[Place] = frozenset()

@@ -27,6 +27,7 @@ class Command(Struct, frozen=True):
 
     unit: str
     origin: str  # where it came from, as a phrase: "build/compile_commands.json, borrowed from a.cu"
+    link: str | None = None  # the link by which the unit is named: quoted includes start beside it
     # The user's setting, else the build's compiler where it may be run. None leaves it to the search.
     nvcc: str | None = None
     host_compiler: str | None = None

@@ -11,7 +11,7 @@ from cuda_lsp.parse import source
 
 _MAYBE = re.compile(r"#[ \t]*(?:line[ \t]+)?\d")  # many times faster than the next
 _DIRECTIVE = re.compile(
-    r'^[ \t]*(?P<all>#[ \t]*(?:line[ \t]+)?(?P<number>\d{1,10})\b(?:[ \t]*(?P<name>"[^"\n]*")(?: \d)*)?)',
+    r'^[ \t\f\v]*(?P<all>#[ \t]*(?:line[ \t]+)?(?P<number>\d{1,10})\b(?:[ \t]*(?P<name>"[^"\n]*")(?: \d)*)?)',
     re.M,
 )
 _COMMENTS = re.compile(r"(?:[ \t]*/\*.*?\*/)+", re.S)

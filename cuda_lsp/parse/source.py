@@ -12,7 +12,8 @@ _LITERAL = (
 )
 _LEXEME = re.compile(f"(?=[/R\"'<])(?:{_COMMENT}|{_LITERAL})", re.S)
 _DIRECTIVE = re.compile(r"^[ \t\f\v]*#[ \t]*(\w*)((?:\\\n|[^\n])*)", re.M)
-_TOKEN = re.compile(r"\.?\d(?:[eEpP][+-]|[\w.'])*|[\w$]+|[-+*/%&|^<>=!:.#]+|\S")
+_TOKEN = re.compile(r"\.?\d(?:[eEpP][+-]|[\w.'])*|[\w$]+|[-+*/%&|^<>=!:.#]+|[^ \t\n\f\v]")
+_SPACES = re.compile(r"[ \t\f\v]+")  # to the compiler, no other character is one
 
 
 def decode(data: bytes) -> str:
@@ -78,7 +79,7 @@ def code_lines(text: str) -> list[tuple[int, str]]:
 
     lines, continued = [], False
     for number, line in enumerate(_LEXEME.sub(plain, text).split("\n"), 1):
-        code = " ".join(line.split())
+        code = _SPACES.sub(" ", line).strip(" ")
         if code or continued:
             lines.append((number, f"\0 {code}" if continued else code))
         continued = code.endswith("\\")

@@ -49,6 +49,7 @@ class Database:
     def __init__(self, path: str, entries: Iterable[Entry]) -> None:
         self.path = path
         self.entries: dict[str, Entry] = {}  # by real path; the first of a unit's entries wins
+        self.links: dict[str, str] = {}  # for the units that it names by a link
         real_folder = cache(os.path.realpath)
         working_folder = cache(self.working_folder)
         for entry in entries:
@@ -57,7 +58,9 @@ class Database:
             file = entry.file.replace("\\", "/") if "\\" in entry.file and entry.is_windows else entry.file
             folder, name = os.path.split(absolute(file, working_folder(entry.directory)))
             unit = os.path.join(real_folder(folder), name)
-            self.entries.setdefault(os.path.realpath(unit) if os.path.islink(unit) else unit, entry)
+            real = os.path.realpath(unit) if os.path.islink(unit) else unit
+            if self.entries.setdefault(real, entry) is entry and real != unit:
+                self.links[real] = unit
 
     def working_folder(self, directory: str) -> str:
         return absolute(directory, os.path.dirname(self.path))

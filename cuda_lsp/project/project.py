@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from cuda_lsp.model.command import Command
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.project.assemble import Sources, assemble
@@ -44,8 +46,11 @@ class Project:
         self._configs = StatCache(load_config)
         self._scanner = IncludeScanner()
 
-    def command_for(self, unit: str) -> Command:
-        """`unit` is a real path. It need not exist, and a header borrows a neighbour's flags."""
+    def command_for(self, unit: str, link: str | None = None) -> Command:
+        """`unit` is a real path. It need not exist, and a header borrows a neighbour's flags.
+
+        `link` is how the user named it, which counts where the build does not.
+        """
         around = self._surroundings(unit)
         config_path, config = self._config(around.folders)
         origin, borrowed = "default flags", False
@@ -57,6 +62,8 @@ class Project:
             origin, borrowed = _short(database.path, around.workspace), listed != unit
             if borrowed:
                 origin += f", borrowed from {os.path.basename(listed)}"
+            else:
+                link = database.links.get(unit)
         sources = Sources(
             origin=origin,
             borrowed=borrowed,
@@ -67,7 +74,7 @@ class Project:
             settings_folder=self._settings_folder,
             inputs=_inputs(around, config_path),
         )
-        return assemble(unit, sources, CompilerGate(_guarded(around), self._trust))
+        return replace(assemble(unit, sources, CompilerGate(_guarded(around), self._trust)), link=link)
 
     def policy_for(self, path: str) -> FilePolicy:
         source, config = self._config(self._layout.folders_above(path))

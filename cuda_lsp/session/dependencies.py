@@ -9,7 +9,7 @@ from cuda_lsp.project.files import is_within
 
 
 def files_behind(build: Build, roots: Sequence[str]) -> set[str]:
-    """With the places where a missing include could appear. Installed headers are taken to stay."""
+    """With the places where a missing or probed include could appear. Installed headers are taken to stay."""
     sources = build.sources
     vendored = (
         path
@@ -17,7 +17,8 @@ def files_behind(build: Build, roots: Sequence[str]) -> set[str]:
         if "site-packages" not in path and any(is_within(path, root) for root in roots)
     )
     folders = {*include_folders(build.command), *map(os.path.dirname, sources.own)}
-    awaited = (os.path.normpath(os.path.join(folder, name)) for name in sources.missing for folder in folders)
+    names = {*sources.missing, *sources.probed}
+    awaited = (os.path.normpath(os.path.join(folder, name)) for name in names for folder in folders)
     return {*sources.own, *sources.links, *vendored, *awaited, *build.command.inputs}
 
 

@@ -1,6 +1,7 @@
 """From a file to the requests that compile it. The server and the commands share this."""
 
 import asyncio
+import os
 import re
 from collections.abc import Collection, Mapping, Sequence
 
@@ -19,6 +20,7 @@ _MAX_TRIED = 3
 class Planner:
     def __init__(self, roots: Sequence[str], settings: Settings) -> None:
         self.trust = Trust()
+        self._links: dict[str, str] = {}
         self.compiler = Compiler(settings)
         self.configure(roots, settings)
 
@@ -27,11 +29,21 @@ class Planner:
         self.project = Project(roots, settings, self.trust)
         self.compiler.configure(settings)
 
+    def real_path(self, given: str) -> str:
+        """Of a file that the user names. A link is remembered, since nvcc would be given that."""
+        folder, name = os.path.split(given)
+        named, real = os.path.join(os.path.realpath(folder), name), os.path.realpath(given)
+        if os.path.islink(named):
+            self._links[real] = named
+        else:
+            self._links.pop(real, None)
+        return real
+
     async def requests(
         self, unit: str, texts: Mapping[str, str], shown_arch: str | None = None
     ) -> list[Request]:
         """One for each architecture, the shown one first."""
-        command = await asyncio.to_thread(self.project.command_for, unit)
+        command = await asyncio.to_thread(self.project.command_for, unit, self._links.get(unit))
         targets, _ = await self.compiler.finder.targets(command)
         shown = configured_targets([shown_arch], targets, "The chosen architecture") if shown_arch else ()
         return [Request(command, target, texts) for target in dict.fromkeys((*shown, *targets))]

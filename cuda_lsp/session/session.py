@@ -53,7 +53,8 @@ class Session:
 
     def open(self, uri: str, path: str, text: str, version: int) -> None:
         self.close(uri)
-        document = self.documents[uri] = Document(uri, path, source.normalize(text), version)
+        document = Document(uri, path, source.normalize(text), version)
+        self.documents = {uri: document} | self.documents  # a name that is open already keeps its say
         if source.digest(document.text) != inputs.disk_digest(path):
             self._invalidate({path}, _OTHER_UNIT_DELAY)
         self._attach(document)
@@ -162,8 +163,11 @@ class Session:
                     self._questions[compiler] = asyncio.create_task(self._ask_trust(compiler))
 
     def on_state(self, unit: Unit) -> None:
-        if not unit.compiling:
-            self._report(unit)
+        # On a retry, another architecture may be about to fail again.
+        if unit.error is None and unit.attempt == 0:
+            self.notices.recovered(unit.path)
+        elif unit.error and not unit.compiling:
+            self._report(unit, unit.error)
         for document in self.documents.values():
             siblings = document.entries[0].siblings if document.entries else ()
             if document.unit is unit:
@@ -171,11 +175,7 @@ class Session:
             elif unit.compiling and any(build.command.unit == unit.path for build in siblings):
                 self.presenter.redraw(document)
 
-    def _report(self, unit: Unit) -> None:
-        if unit.error is None:
-            if unit.attempt == 0:  # on a retry, another architecture may be about to fail again
-                self.notices.recovered(unit.path)
-            return
+    def _report(self, unit: Unit, error: str) -> None:
         unit.files |= set(self.planner.project.inputs_for(unit.path))
         self._watch(unit)
         if unit.path not in self.texts() and not os.path.isfile(unit.path):
@@ -183,9 +183,9 @@ class Session:
                 if document.unit is unit:
                     self._attach(document)
         elif unit.is_fault:
-            self.notices.fault(unit.path, unit.error)
+            self.notices.fault(unit.path, error)
         else:
-            self.notices.once(unit.error)
+            self.notices.once(error)
 
     def _deliver(self, document: Document, result: Result) -> None:
         build, search = result.build, document.search
@@ -223,6 +223,8 @@ class Session:
             found = list(dict.fromkeys([*known, *found]))
         if document.unit:
             found = [each for each in found if each not in (path, document.unit.path)]
+            if found and os.path.isfile(document.unit.path):
+                found.append(document.unit.path)  # the last is kept where none includes it
         if found:
             self.compile_through(document, found)
 

@@ -134,14 +134,26 @@ def test_diff_follows_a_header_and_names_only_what_changed(cli, put, project):
     assert "no revision nope" in cli("diff", "--base", "nope", status=2).stderr
 
 
-def test_diff_follows_an_include_of_any_ending(cli, put, project):
-    size = put("size.def", "8")
-    put("a.cu", 'constexpr int N =\n#include "size.def"\n;\n' + KERNEL.format(name="k", factor="N"))
+def test_diff_sees_any_ending_a_turned_link_and_a_new_header(cli, put, project):
+    factors = {
+        "ending": '#include "factor.def"',
+        "link": '#include "link.h"',
+        "probe": '#if __has_include("new.h")\n1 +\n#endif\n2',
+    }
+    for name, factor in factors.items():
+        put(f"{name}.cu", f"constexpr int N =\n{factor}\n;\n" + KERNEL.format(name=name, factor="N"))
+    for name, value in (("factor.def", "8"), ("small.h", "3"), ("big.h", "5")):
+        put(name, value)
+    (project / "link.h").symlink_to("small.h")
     git(project, "init")
     git(project, "add", ".")
     git(project, "commit", "-m", "base")
-    size.write_text("9")
-    assert [each["change"] for each in json.loads(cli("diff", "--json").stdout)["kernels"]] == ["changed"]
+    put("factor.def", "9")
+    put("new.h", "")
+    (project / "link.h").unlink()
+    (project / "link.h").symlink_to("big.h")
+    found = json.loads(cli("diff", "--json").stdout)["kernels"]
+    assert {each["name"]: each["change"] for each in found} == dict.fromkeys(factors, "changed")
 
 
 def test_a_wheel_built_from_a_git_url_reports_outside_the_checkout(tmp_path):

@@ -93,6 +93,41 @@ def test_a_header_is_deleted_during_the_first_compile(rigged, start, put, tool):
     assert (editor.codes(file), smem(editor, file), editor.messages) == ([(2, "compile")], [], [])
 
 
+def test_a_folder_is_swapped_during_the_first_compile(rigged, start, put, project):
+    put("inc/size.h", "#define SIZE 8\n")
+    put("new/size.h", "#define SIZE 16\n")
+    rigged.fault("ptxas", f"rm {rigged.folder}/ptxas.fault; (cd {project}; mv inc old; mv new inc)")
+    file = put("a.cu", SIZED)
+    assert smem(start(file, settings={"flags": ["-Iinc"]}), file) == [(64, "exact")]
+
+
+def test_a_probed_header_appears_and_is_then_opened_under_two_names(start, put, project):
+    optional = '#if __has_include("size.h")\n#include "size.h"\n#else\n#define SIZE 8\n#endif'
+    file = put("a.cu", SIZED.replace("#include <size.h>", optional))
+    editor = start(file)
+    header = put("size.h", "#define SIZE 16\n")
+    editor.until(lambda: smem(editor, file) == [(64, "exact")])
+
+    (alias := project / "alias.h").symlink_to(header)
+    editor.open(header)
+    editor.replace(header, "16", "32")
+    editor.open(alias)
+    editor.idle()
+    assert smem(editor, file) == [(128, "exact")]
+
+
+def test_a_header_waits_for_its_unit_where_no_other_really_includes_it(start, put):
+    header = put("k.cuh", "__global__ void k() {}\n")
+    use = '#ifdef USE\n#include "k.cuh"\n#endif\n'
+    unit, _ = put("k.cu", f"#define USE\n{use}"), put("other.cu", use)
+    editor = start(header)
+    unit.write_text(use)
+    editor.until(lambda: not editor.kernels(header))
+    editor.idle()
+    unit.write_text(f"#define USE\n{use}")
+    assert editor.until(lambda: editor.kernels(header))[1]["data"]["kernel"] == "_Z1kv"
+
+
 def test_a_header_follows_its_unit_through_a_rename_and_finds_another(start, put):
     header = put("fill.cuh", "template <int N> __global__ void fill(int* p) { *p = N; }\n")
     use = '#include "fill.cuh"\ntemplate __global__ void fill<{}>(int*);\n'

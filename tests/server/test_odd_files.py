@@ -4,7 +4,7 @@ import json
 import os
 
 import pytest
-from raw import FIXTURES, Plain, figures_of
+from raw import FIXTURES, SIZED, Plain, figures_of
 
 CLEAN = "// first\n" + (FIXTURES / "hidden_costs.cu").read_text()
 SAVED = {
@@ -124,6 +124,18 @@ def test_an_error_after_a_form_feed_marks_its_token(start, put):
 
 def test_a_folder_whose_name_is_not_utf_8(report, put):
     assert figures_of(report(put(os.fsdecode(b"caf\xe9/a.cu"), CLEAN))) == Plain(put("a.cu", CLEAN)).kernels
+
+
+def test_a_linked_unit_includes_what_lies_beside_the_link(start, put, project, report):
+    put("size.h", "#define SIZE 64\n")
+    put("common/size.h", "#define SIZE 8\n")
+    (link := project / "a.cu").symlink_to(put("common/a.cu", f'#include "size.h"\n{SIZED}'))
+    editor = start(link)
+    editor.replace(link, "= 1", "= 2")
+    editor.idle()
+    assert editor.command("kernels", link)[0]["smem"] == Plain(link).kernels["_Z1kPi"]["smem"] == 256
+    put("compile_commands.json", json.dumps([{"file": "a.cu", "command": "nvcc -c a.cu"}]))
+    assert report(project)["kernels"][0]["smem"] == 256
 
 
 def test_a_pipe_is_refused_and_not_waited_for(cli, project):

@@ -4,10 +4,11 @@ import os
 import random
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
-from raw import NVCC, Plain
+from raw import NVCC, SIZED, Plain
 from rigged import descendants, eventually
 
 HEADER = """\
@@ -192,6 +193,18 @@ def test_a_moved_line_that_uses_its_number_is_compiled_again(start, put):
     assert editor.command("kernels", file)[0]["smem"] == Plain(file).kernels["_Z1kPi"]["smem"] == 16
 
 
+def test_edits_that_only_look_like_spacing_are_compiled(start, put):
+    sizes = "#define HERE __LINE__\n#if HERE > 2\n#define SIZE 64\n#else\n#define SIZE 8\n#endif\n"
+    file = put("a.cu", sizes + SIZED)
+    editor = start(file)
+    editor.edit(file, f"// moved\n{sizes}{SIZED}")
+    editor.idle()
+    assert editor.command("kernels", file)[0]["smem"] == 256
+    editor.replace(file, "= 1", "=\xa01")
+    editor.idle()
+    assert editor.codes(file) == [(8, "compile")]
+
+
 @pytest.mark.parametrize("edited", ["unit.cu", "parts.cuh"])
 def test_an_edit_goes_to_the_held_front_end_and_assembles_only_what_changed(rigged, start, put, edited):
     put("parts.cuh", HEADER.replace("#endif", "__global__ void inner(float* p) { *p *= 6.0f; }\n#endif"))
@@ -206,17 +219,30 @@ def test_an_edit_goes_to_the_held_front_end_and_assembles_only_what_changed(rigg
     assert entries == ["last" if edited == "unit.cu" else "inner"]
 
 
-def test_a_new_header_that_hides_another_is_not_served_from_the_cache(report, put):
-    put("second/size.h", "#define SIZE 8\n")
-    file = put(
-        "a.cu",
-        "#include <size.h>\n__global__ void k(int* p) { __shared__ int s[SIZE]; s[*p] = 1; "
-        "__syncthreads(); *p = s[1]; }\n",
-    )
-    flags = ["-Ifirst", "-Isecond"]
+PROBE = '#if __has_include("../big.h")\n#define SIZE 64\n#else\n#define SIZE 8\n#endif'
+
+
+@pytest.mark.parametrize(
+    ("includes", "change"),
+    [
+        ("#include <lib/size.h>", "mkdir first/lib; cp other/big.h first/lib/size.h"),
+        ("#include <linked/size.h>", "cp other/big.h empty/size.h"),
+        (PROBE, "touch big.h"),
+        ("#include <big.h>\n#include <lib/size.h>\n#include <link.h>", "ln -sf ../other/big.h first/link.h"),
+    ],
+    ids=["hidden", "hidden behind a link", "probed", "link turned"],
+)
+def test_an_include_that_leads_elsewhere_now_is_not_served_from_the_cache(
+    report, put, project, includes, change
+):
+    for name, size in (("second/lib/size.h", 8), ("second/linked/size.h", 8), ("other/big.h", 64)):
+        put(name, f"#undef SIZE\n#define SIZE {size}\n")
+    links = "mkdir first empty; ln -s ../empty first/linked; ln -s ../second/lib/size.h first/link.h"
+    subprocess.run(links, shell=True, cwd=project, check=True)
+    file, flags = put("src/a.cu", f"{includes}\n{SIZED}"), ["-Ifirst", "-Isecond", "-Iother"]
     assert report(file, "sm_90", flags)["kernels"][0]["smem"] == 32
-    put("first/size.h", "#define SIZE 16\n")
-    assert report(file, "sm_90", flags)["kernels"][0]["smem"] == 64
+    subprocess.run(change, shell=True, cwd=project, check=True)
+    assert report(file, "sm_90", flags)["kernels"][0]["smem"] == 256
 
 
 @pytest.mark.parametrize("agrees", [True, False])

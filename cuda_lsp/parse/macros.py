@@ -1,4 +1,4 @@
-"""Which names the host pass may read otherwise than the device pass."""
+"""Which macros and constants rest on a built-in macro."""
 
 import re
 from functools import lru_cache
@@ -8,10 +8,10 @@ from cuda_lsp.parse.source import directives, mask
 _DECLARED = re.compile(r"\b(\w++)\s*+[=({]")
 
 
-def arch_dependent_names(texts: list[str]) -> set[str]:
-    """Macros and constants whose value on the host can differ from the one in device code."""
-    names = {"__CUDA_ARCH__"}
-    if not any("__CUDA_ARCH__" in text for text in texts):
+def names_that_depend_on(macro: str, texts: list[str]) -> set[str]:
+    """Through their value or a condition around them. The macro itself is one of them."""
+    names = {macro}
+    if not any(macro in text for text in texts):
         return names
     uses = [use for text in texts for use in _dependencies(text)]
     while added := {name for name, used in uses if name not in names and not names.isdisjoint(used)}:
