@@ -22,6 +22,7 @@ class Settings(Struct, frozen=True, rename="camel"):
     hint_width: Count = 0  # 0: no limit
     disabled_diagnostics: tuple[FindingCode, ...] = ()
     keep_debug: bool = False
+    auto_tune: bool = True  # what-if builds start unasked
     staged: bool = True  # False runs plain nvcc
     jobs: Count = 0  # 0: one for each core, at most 8
     held_files: Count = 2
@@ -33,8 +34,8 @@ class Settings(Struct, frozen=True, rename="camel"):
     output_limit_mb: Positive = 1024
 
     def compiles_like(self, other: "Settings") -> bool:
-        """They differ at most in how results are shown."""
-        looks = ("line_hints", "hint_width", "disabled_diagnostics")
+        """They differ at most in what is done with results."""
+        looks = ("line_hints", "hint_width", "disabled_diagnostics", "auto_tune")
         return replace(other, **{name: getattr(self, name) for name in looks}) == self
 
     def updated(self, changes: dict[str, object]) -> "Settings":

@@ -53,7 +53,8 @@ def start(project):
     with contextlib.ExitStack() as stack:
 
         def start_editor(*files, settings=None, root=project, **options):
-            editor = stack.enter_context(Editor(root, {"archs": ["sm_90"]} | (settings or {}), **options))
+            defaults = {"archs": ["sm_90"], "autoTune": False}  # each spill would cost five more compiles
+            editor = stack.enter_context(Editor(root, defaults | (settings or {}), **options))
             editors.append(editor)
             for file in files:
                 editor.open(file)

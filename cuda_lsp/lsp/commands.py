@@ -129,7 +129,9 @@ class Commands:
 
     async def tune(self, given: Arguments) -> None:
         document, layer, group = self._kernel(given)
-        task = self._session.presenter.offers(document, layer.view, group, layer.state == "exact")
+        if layer.state != "exact":
+            raise UserError("The figures are not current yet. Tune when the file has compiled.")
+        task = self._session.presenter.offers(document, layer.view, group, asked=True)
         if task:
             await asyncio.wait([task])
             if not task.cancelled() and isinstance(failure := task.result(), UserError):

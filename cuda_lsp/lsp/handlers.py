@@ -18,7 +18,7 @@ from cuda_lsp.lsp.configuration import Configuration
 from cuda_lsp.lsp.views import Arguments
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.session.document import Document
-from cuda_lsp.session.presenter import QUICK_SECONDS, ready_offers
+from cuda_lsp.session.presenter import ready_offers
 
 _LISTINGS = {".cudasass": "sass", ".ptx": "ptx"}
 _REQUEST_FAILED = -32803
@@ -125,8 +125,7 @@ class Handlers:
         )
         if (group := screen.group_to_tune(line)) and screen.figures and screen.figures.state == "exact":
             asked = params.context.trigger_kind != types.CodeActionTriggerKind.Automatic
-            start = asked or document.unit.seconds < QUICK_SECONDS
-            task = self._session.presenter.offers(document, screen.figures.view, group, start)
+            task = self._session.presenter.offers(document, screen.figures.view, group, asked=asked)
             waiting = Action("Try other launch bounds…", command=Invocation("tune", {"kernel": group.key}))
             actions[:0] = ready_offers(task) if task and task.done() else [waiting]
         converted = map(self.client.converter(document).action, actions)

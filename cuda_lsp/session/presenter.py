@@ -20,7 +20,7 @@ from cuda_lsp.session.planner import Planner
 from cuda_lsp.session.scheduler import Scheduler
 from cuda_lsp.settings import FilePolicy
 
-QUICK_SECONDS = 10  # what-if builds start unasked only for a unit that compiles faster than this
+_QUICK_SECONDS = 10  # what-if builds start unasked only for a unit that compiles faster than this
 _MAX_TUNED_UNASKED = 3
 
 
@@ -38,12 +38,14 @@ class Presenter:
         self.draw(document)
 
     def offers(
-        self, document: Document, view: FileView, group: Group, start: bool
+        self, document: Document, view: FileView, group: Group, *, asked: bool
     ) -> asyncio.Task[object] | None:
         """The task whose result is the kernel's what-if actions."""
         unit, name = document.unit, ("offers", document.path, group.key)
-        if unit is None or not unit.requests or not (start or name in unit.extras):
+        if unit is None or not unit.requests:
             return None
+        if not (asked or (self._planner.settings.auto_tune and unit.seconds < _QUICK_SECONDS)):
+            return unit.extras.get(name)
         work = partial(experiments.tune, self._planner.compiler, unit.requests[0], view, group)
         return self._scheduler.extra(unit, name, work)
 
@@ -133,11 +135,9 @@ class Presenter:
             self._scheduler.extra(unit, ("baseline", id(texts)), compile_baseline)
         if view.wanted_alone():
             self._scheduler.extra(unit, ("alone", id(entry)), compile_alone)
-        spilling = [
-            group for group in view.groups if group.instances[0].spill and unit.seconds < QUICK_SECONDS
-        ]
+        spilling = [group for group in view.groups if group.instances[0].spill]
         for group in spilling[:_MAX_TUNED_UNASKED]:
-            self.offers(document, view, group, start=True)
+            self.offers(document, view, group, asked=False)
 
 
 def ready_offers(task: asyncio.Task[object]) -> list[Action]:

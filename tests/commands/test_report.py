@@ -3,8 +3,7 @@ import re
 import pytest
 from raw import FIXTURES, Plain, figures_of
 
-pytestmark = pytest.mark.core
-ARCHS = ["sm_75", "sm_86", "sm_90", "sm_120"]
+ARCHS = ["sm_86", "sm_120", *(pytest.param(arch, marks=pytest.mark.core) for arch in ("sm_75", "sm_90"))]
 
 
 def marked(sass, opcodes):
@@ -40,6 +39,7 @@ def test_every_fixture_has_the_figures_or_the_error_of_plain_nvcc(report, arch):
 
 
 @pytest.mark.parametrize("flags", [[], ["-rdc=true"], ["-G"]])
+@pytest.mark.core
 def test_plain_nvcc_gives_the_same_report_as_the_staged_pipeline(report, put, flags):
     file = put(
         "both.cu", (FIXTURES / "spill_or_array.cu").read_text() + (FIXTURES / "callee_spills.cu").read_text()
@@ -50,6 +50,7 @@ def test_plain_nvcc_gives_the_same_report_as_the_staged_pipeline(report, put, fl
     assert all(kernel["before_linking"] == ("-rdc=true" in flags) for kernel in staged["kernels"])
 
 
+@pytest.mark.core
 def test_live_registers_never_exceed_the_count_and_survive_a_neighbour_with_255(report, put):
     file = put(
         "two.cu",
@@ -59,6 +60,7 @@ def test_live_registers_never_exceed_the_count_and_survive_a_neighbour_with_255(
     assert 0 < max(line["live_registers"] for line in product["lines"]) <= product["registers"]
 
 
+@pytest.mark.core
 def test_instructions_count_outside_system_headers(report, put):
     put("system/twice.h", "__device__ inline float twice(float x) { return sqrtf(x) * 2; }\n")
     put(
@@ -71,6 +73,7 @@ def test_instructions_count_outside_system_headers(report, put):
     assert not any("system" in line["file"].removeprefix(str(file.parent)) for line in lines)
 
 
+@pytest.mark.core
 def test_device_functions_are_reported(report):
     functions = {each["name"]: each for each in report(FIXTURES / "device_functions.cu")["functions"]}
     assert [each["kind"] for each in functions.values()] == ["called", "inlined", "alone"]
@@ -81,6 +84,7 @@ def test_device_functions_are_reported(report):
     assert 0 < functions["never_called"]["registers"] <= named + 2
 
 
+@pytest.mark.core
 def test_the_table_and_the_annotated_source(cli):
     file = FIXTURES / "spill_or_array.cu"
     text, plain = cli("report", file, "--arch", "sm_90").stdout, Plain(file)

@@ -13,7 +13,6 @@ def lens_title(editor, file):
     return editor.lenses(file)[0]["title"]
 
 
-@pytest.mark.core
 def test_a_header_alone_shows_its_units_instances_with_unsaved_text(start, put, tmp_path):
     header, unit = put("tile.cuh"), put("tile_instances.cu")
     editor = start(header, settings={"archs": ["sm_90", "sm_86"]})
@@ -55,6 +54,7 @@ def test_unsaved_text_is_seen_by_every_route(start, put, project, route, staged)
         assert editor.kernels(header)[2]["data"] == {"kernel": f"_Z5{name}v", "state": "exact"}
 
 
+@pytest.mark.core
 def test_results_of_open_units_land_on_the_header_and_another_can_be_picked(start, put):
     header = put("fill.cuh", TEMPLATE + "template <int N> __global__ void never() {}\n")
     one, two = (

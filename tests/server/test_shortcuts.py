@@ -107,8 +107,7 @@ def assert_equals_plain(editor, unit, header, flags, folder):
     return plain
 
 
-@pytest.mark.core
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", [pytest.param(1, marks=pytest.mark.core), 2])
 def test_random_edits_give_what_a_fresh_plain_compile_gives(start, put, tmp_path, seed):
     rng = random.Random(seed)
     header, unit, flags = put("parts.cuh", HEADER), put("unit.cu", UNIT), ["-DEXTRA=1"]

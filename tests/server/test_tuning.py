@@ -55,7 +55,7 @@ def test_the_hint_shows_the_change_against_a_baseline(start, put, project):
 
 def test_each_offered_fix_gives_the_figures_in_its_title(start, put):
     header, unit, single = put("tile.cuh"), put("tile_instances.cu"), put("spill_or_array.cu")
-    editor = start(header, single)
+    editor = start(header, single, settings={"autoTune": True})
     for file, compiled, line, name in ((header, unit, 10, "tile"), (single, single, 12, "capped")):
         offers = {title: action for title, action in editor.actions(file, line).items() if " regs, " in title}
         assert name == "tile" or any("no spills" in title for title in offers)
@@ -71,7 +71,8 @@ def test_each_offered_fix_gives_the_figures_in_its_title(start, put):
 def test_no_offer_breaks_a_known_launch(start, put):
     file = put("spill_or_array.cu")
     file.write_text(file.read_text() + "void go(float* p) { capped<<<1, 1024>>>(p, p, 1); }\n")
-    offers = [title for title in start(file).actions(file, 4) if title.startswith("Use")]
+    editor = start(file, settings={"autoTune": True})
+    offers = [title for title in editor.actions(file, 4) if title.startswith("Use")]
     assert offers and all("__launch_bounds__(1024, " in title for title in offers)
 
 
