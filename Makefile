@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python3.15
 BIN := .venv/bin
 READY := .venv/.ready
 # Many tests wait for timers, so one worker more than there are cores keeps them busy.
@@ -47,7 +47,7 @@ screenshots: $(READY)
 	editors/screenshots
 
 $(READY): pyproject.toml
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --quiet --editable '.[toolkit,dev]'
 	touch $@
 

@@ -33,12 +33,12 @@ class Settings(Struct, frozen=True, rename="camel"):
     compiler_memory_mb: Positive = 16384
     output_limit_mb: Positive = 1024
 
-    def compiles_like(self, other: "Settings") -> bool:
+    def compiles_like(self, other: Settings) -> bool:
         """They differ at most in what is done with results."""
         looks = ("line_hints", "hint_width", "disabled_diagnostics", "auto_tune")
         return replace(other, **{name: getattr(self, name) for name in looks}) == self
 
-    def updated(self, changes: dict[str, object]) -> "Settings":
+    def updated(self, changes: dict[str, object]) -> Settings:
         """These settings with a client's on top. Raises msgspec.ValidationError, which names the key."""
         merged = msgspec.to_builtins(self) | {
             key: value for key, value in changes.items() if value is not None

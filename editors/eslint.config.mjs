@@ -1,6 +1,7 @@
+import { defineConfig } from "eslint/config";
 import typescript from "typescript-eslint";
 
-export default typescript.config(typescript.configs.strictTypeChecked, {
+export default defineConfig(typescript.configs.strictTypeChecked, {
   languageOptions: { parserOptions: { projectService: true } },
   rules: {
     // VS Code declares plain shapes, such as Disposable, as classes.

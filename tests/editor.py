@@ -198,7 +198,7 @@ class Editor:
                 self._send(
                     {"id": message["id"], "result": {"title": chosen} if chosen else results.get(method)}
                 )
-            except (OSError, ValueError):  # the test has closed the pipe
+            except OSError, ValueError:  # the test has closed the pipe
                 return None
         if method not in ("$/progress", "window/workDoneProgress/create", "workspace/codeLens/refresh"):
             with self._news:

@@ -27,7 +27,7 @@ class Instance:
     def instructions(self) -> int | None:
         return self.function.code.instructions if self.function.code else None
 
-    def has_same_code(self, other: "Instance") -> bool:
+    def has_same_code(self, other: Instance) -> bool:
         mine, theirs = self.function, other.function
         same_sass = (
             mine.code is not None and theirs.code is not None and mine.code.digest == theirs.code.digest

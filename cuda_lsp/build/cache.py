@@ -5,15 +5,12 @@ import os
 import zlib
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 import platformdirs
 
 from cuda_lsp.build.inputs import key_of
 from cuda_lsp.project.files import signature
-
-T = TypeVar("T")
 
 
 def cache_folder() -> str:
@@ -26,14 +23,14 @@ class Cache:
         self._folder = os.path.join(cache_folder(), "results")
         self._room = 0  # what may be written before the folder is measured again
 
-    def get(self, key: str, kind: type[T]) -> T | None:
+    def get[T](self, key: str, kind: type[T]) -> T | None:
         if not self.limit_mb:
             return None
         path = self._path(key)
         try:
             data = Path(path).read_bytes()
             value = msgspec.msgpack.decode(data[4:], type=kind) if data[:4] == _checksum(data[4:]) else None
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
         with contextlib.suppress(OSError):
             os.utime(path)

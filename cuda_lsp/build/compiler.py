@@ -136,7 +136,7 @@ class Compiler:
                 build = await pipeline.staged(
                     plan, hold, kernel is not None and kernel not in memory.no_preview
                 )
-            except (StepFailed, FileNotFoundError):
+            except StepFailed, FileNotFoundError:
                 pass  # plain nvcc is the reference
             finally:
                 if hold:

@@ -45,7 +45,7 @@ class Disassembler:
             await self._read_live(batch, its_lines)
             await asyncio.to_thread(self._assembler.save, batch)
 
-        await together(*lines, announce(), *map(complete, batches, lines))
+        await together(*lines, announce(), *map(complete, batches, lines, strict=False))
 
     async def _read_lines(self, batch: Batch) -> None:
         # A newer nvdisasm shows the spill marks of a CUDA 12 cubin, and the toolkit's own does not.

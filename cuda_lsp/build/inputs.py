@@ -28,7 +28,7 @@ class Fingerprint(Struct, frozen=True):
     own: dict[str, str]  # real path to digest
     rest: str  # system headers, where links lead, and files that would now be found in place of others
 
-    def without(self, path: str) -> "Fingerprint":
+    def without(self, path: str) -> Fingerprint:
         return Fingerprint({other: digest for other, digest in self.own.items() if other != path}, self.rest)
 
 

@@ -168,7 +168,7 @@ class Pipeline:
                 await asyncio.shield(surveyed)
                 if previewed := list(assembler.functions()):
                     self._announce(assembler, Stage.PREVIEW)
-        except (OSError, UserError, Restart):
+        except OSError, UserError, Restart:
             pass  # the exact result follows, and reports what is really wrong
         self._previewed = previewed
 

@@ -53,7 +53,7 @@ def read_plan(dryrun: str, environment: dict[str, str]) -> Plan | None:
     try:
         host, cicc, ptxas = steps = [shlex.split(line) for line in lines]
         preprocessed, ptx = host[host.index("-o") + 1], cicc[cicc.index("-o") + 1]
-    except (ValueError, IndexError):
+    except ValueError, IndexError:
         return None
     known = (
         {"-E", SOURCE, f"@{RESPONSE_FILE}"} <= set(host)

@@ -146,7 +146,7 @@ class ToolFinder:
                 )
         except TimeoutError:
             return None
-        except (OSError, UserError):
+        except OSError, UserError:
             self._local_target = None  # that was no answer, so it is asked again
             return None
         found = re.match(r"(\d+)\.(\d)\s", answer.log)

@@ -5,7 +5,6 @@ import contextlib
 import os
 import sys
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -21,8 +20,6 @@ from cuda_lsp.parse.preprocessed import is_library
 from cuda_lsp.session.planner import Planner
 from cuda_lsp.session.unit_search import UnitSearch
 
-T = TypeVar("T")
-R = TypeVar("R")
 _MAX_ERRORS = 10
 
 
@@ -81,7 +78,7 @@ async def analyse(
     return result
 
 
-async def for_each(planner: Planner, items: Sequence[T], work: Callable[[T], Awaitable[R]]) -> list[R]:
+async def for_each[T, R](planner: Planner, items: Sequence[T], work: Callable[[T], Awaitable[R]]) -> list[R]:
     """As many at once as there are jobs, with a progress bar on a terminal."""
     slots = asyncio.Semaphore(planner.compiler.runner.jobs + 1)
     with _progress(len(items)) as advance:

@@ -4,15 +4,12 @@ import argparse
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
 
 import msgspec
 
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.session.planner import Planner
 from cuda_lsp.settings import Settings
-
-T = TypeVar("T")
 
 
 def add_compile_options(parser: argparse.ArgumentParser, *, json: bool = True) -> None:
@@ -28,7 +25,7 @@ def add_compile_options(parser: argparse.ArgumentParser, *, json: bool = True) -
         parser.add_argument("--json", action="store_true", help="print JSON")
 
 
-def with_planner(args: argparse.Namespace, work: Callable[[Planner], Awaitable[T]]) -> T:
+def with_planner[T](args: argparse.Namespace, work: Callable[[Planner], Awaitable[T]]) -> T:
     async def run() -> T:
         planner = Planner([], _settings(args))
         with contextlib.closing(planner.compiler):

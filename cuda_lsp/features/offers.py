@@ -21,7 +21,7 @@ class _Score(NamedTuple):
     spill: int
     occupancy: float
 
-    def beats(self, other: "_Score") -> bool:
+    def beats(self, other: _Score) -> bool:
         return self != other and self.spill <= other.spill and self.occupancy >= other.occupancy
 
 

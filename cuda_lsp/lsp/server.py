@@ -1,7 +1,7 @@
 """Sets pygls up, and runs the language server."""
 
-import asyncio
 import gc
+import inspect
 import logging
 import sys
 from collections.abc import Callable, Generator
@@ -20,9 +20,7 @@ from cuda_lsp.lsp.handlers import Handlers
 
 class _Protocol(LanguageServerProtocol):
     @lsp_method(types.TEXT_DOCUMENT_DID_CHANGE)
-    def lsp_text_document__did_change(
-        self, params: types.DidChangeTextDocumentParams
-    ) -> Generator[Any, Any, None]:
+    def lsp_text_document__did_change(self, params: types.DidChangeTextDocumentParams) -> Generator[Any, Any]:
         """The session keeps the text: pygls would break its lines at form feeds."""
         yield self.fm.features[types.TEXT_DOCUMENT_DID_CHANGE], (params,), None
 
@@ -51,7 +49,7 @@ def _register(server: LanguageServer, handlers: Handlers) -> None:
         async def waiting(params: Any) -> Any:
             return await method(params)
 
-        return waiting if asyncio.iscoroutinefunction(method) else lambda params: method(params)
+        return waiting if inspect.iscoroutinefunction(method) else lambda params: method(params)
 
     def command(name: str) -> Callable[..., Any]:
         async def execute(ls: LanguageServer, *arguments: object) -> object:

@@ -29,7 +29,7 @@ class FunctionFigures(Struct, frozen=True):
     is_kernel: bool
     resources: Resources
     # The functions that ptxas compiled into this kernel. Empty under separate compilation.
-    callees: tuple["FunctionFigures", ...] = ()
+    callees: tuple[FunctionFigures, ...] = ()
 
 
 class PtxasMessage(Struct, frozen=True):

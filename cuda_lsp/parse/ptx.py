@@ -48,7 +48,7 @@ class PtxFunction:
 class Slice:
     """A function with all that it can call: what ptxas needs to see to assemble it."""
 
-    def __init__(self, module: "Module", function: PtxFunction) -> None:
+    def __init__(self, module: Module, function: PtxFunction) -> None:
         self.module, self.function = module, function
         self.symbol = function.symbol
         self.members = module.closure(function)

@@ -64,7 +64,7 @@ class _Function(Struct):
     is_kernel: bool
     arch: str | None = None
     resources: Resources = Resources()
-    callees: list["_Function"] = field(default_factory=list)
+    callees: list[_Function] = field(default_factory=list)
 
     def frozen(self, arch: str | None) -> FunctionFigures:
         callees = tuple(callee.frozen(arch) for callee in self.callees)

@@ -6,12 +6,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from itertools import takewhile
-from typing import Generic, TypeVar
 
 from cuda_lsp.model.errors import Fault
 from cuda_lsp.parse import source
 
-T = TypeVar("T")
 Signature = tuple[int, int, int, int] | None  # None for a file that is not there
 
 # File times advance in ticks, so a file this young could change again and keep its stamp.
@@ -77,7 +75,7 @@ def is_windows_path(path: str) -> bool:
     return path[1:3] in (":\\", ":/") and path[0].isalpha()
 
 
-class StatCache(Generic[T]):
+class StatCache[T]:
     """`load(path)`, run again only when the file or folder has changed."""
 
     def __init__(self, load: Callable[[str], T]) -> None:

@@ -152,7 +152,7 @@ class Project:
             path = os.path.join(folder, CONFIG_NAME)
             try:
                 return path, self._configs.get(path)
-            except (FileNotFoundError, NotADirectoryError):
+            except FileNotFoundError, NotADirectoryError:
                 continue
             except OSError as error:
                 raise unreadable(path, error) from error

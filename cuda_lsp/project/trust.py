@@ -40,5 +40,5 @@ class Trust:
         # Read each time, since another server may have asked. A damaged file trusts nothing.
         try:
             return msgspec.json.decode(read_text(self.path), type=dict[str, bool])
-        except (OSError, msgspec.DecodeError):
+        except OSError, msgspec.DecodeError:
             return {}

@@ -3,8 +3,8 @@ import { appendFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, describe, it } from "node:test";
 import which from "which";
-import { Neovim } from "./neovim";
-import { Sandbox, until } from "./sandbox";
+import { Neovim } from "./neovim.ts";
+import { Sandbox, until } from "./sandbox.ts";
 
 // Marked lines get a background that nothing else has, and tmux reports it.
 const MARK = "vim.o.termguicolors = false; vim.api.nvim_set_hl(0, 'CudaLspLinkedLine', { ctermbg = 201 })";

@@ -2,15 +2,18 @@
 
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
-import { installed, REPOSITORY, type Sandbox, until } from "./sandbox";
+import { installed, REPOSITORY, type Sandbox, until } from "./sandbox.ts";
 
 export class Neovim {
+  private readonly sandbox: Sandbox;
+
   constructor(
-    private readonly sandbox: Sandbox,
+    sandbox: Sandbox,
     version: string,
     file: string,
     { setup = "", columns = 240, rows = 50 } = {},
   ) {
+    this.sandbox = sandbox;
     const init = sandbox.write(
       "init.lua",
       `vim.opt.runtimepath:append(${JSON.stringify(join(REPOSITORY, "editors/nvim"))})

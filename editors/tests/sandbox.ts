@@ -7,7 +7,7 @@ import { setTimeout } from "node:timers/promises";
 import { chromium } from "playwright-core";
 import which from "which";
 
-export const REPOSITORY = resolve(__dirname, "../..");
+export const REPOSITORY = resolve(import.meta.dirname, "../..");
 const FIXTURES = ["spill_or_array.cu", "tile.cuh", "tile_instances.cu"];
 
 export function installed(path: string): string {

@@ -1,10 +1,13 @@
 // Takes the README's pictures of both editors. Arguments: dark or light, and the folder to write to.
 
 import { join } from "node:path";
+import { fileURLToPath } from "node:url";
 import type { Terminal } from "@xterm/xterm";
-import { Neovim } from "./neovim";
-import { launchBrowser, Sandbox } from "./sandbox";
-import { VSCode } from "./vscode";
+import { Neovim } from "./neovim.ts";
+import { launchBrowser, Sandbox } from "./sandbox.ts";
+import { VSCode } from "./vscode.ts";
+
+const packageFile = (name: string) => fileURLToPath(import.meta.resolve(name));
 
 const [theme = "dark", folder = "."] = process.argv.slice(2);
 const FILE = "spill_or_array.cu";
@@ -59,8 +62,8 @@ async function neovim(sandbox: Sandbox): Promise<void> {
 
     // A terminal emulator turns the captured screen into pixels.
     const page = await browser.newPage({ viewport: { width: 1800, height: 900 } });
-    await page.addStyleTag({ path: require.resolve("@xterm/xterm/css/xterm.css") });
-    await page.addScriptTag({ path: require.resolve("@xterm/xterm") });
+    await page.addStyleTag({ path: packageFile("@xterm/xterm/css/xterm.css") });
+    await page.addScriptTag({ path: packageFile("@xterm/xterm") });
     await page.evaluate(
       ({ columns, rows, screen }) => {
         const options = {

@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { renameSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, describe, it } from "node:test";
-import { Sandbox, until } from "./sandbox";
-import { VSCode } from "./vscode";
+import { Sandbox, until } from "./sandbox.ts";
+import { VSCode } from "./vscode.ts";
 
 const SOURCE = '.monaco-editor[data-uri*=".cu"]:not([data-uri^="cuda-lsp"])';
 const PANE = '.monaco-editor[data-uri^="cuda-lsp"]';

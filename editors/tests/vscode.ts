@@ -4,7 +4,7 @@ import { type ChildProcess, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
 import type { Browser, Page } from "playwright-core";
-import { installed, launchBrowser, type Sandbox, until } from "./sandbox";
+import { installed, launchBrowser, type Sandbox, until } from "./sandbox.ts";
 
 const SETTINGS = {
   "cudaLsp.archs": ["sm_90", "sm_80"],
@@ -43,9 +43,12 @@ function startServer(sandbox: Sandbox): ChildProcess {
 export class VSCode {
   private server?: ChildProcess;
   private browser?: Browser;
+  private readonly sandbox: Sandbox;
   page!: Page;
 
-  constructor(private readonly sandbox: Sandbox) {}
+  constructor(sandbox: Sandbox) {
+    this.sandbox = sandbox;
+  }
 
   async open(
     file: string,
