@@ -16,8 +16,8 @@ from pathlib import Path
 
 import psutil
 
-from cuda_lsp.build.toolchain import find_nvcc
-from cuda_lsp.parse.outline import Outline
+from cuda_lsp.backends.toolchain import find_nvcc
+from cuda_lsp.syntax.outline import Outline
 from tests.editor import Editor
 
 HERE = Path(__file__).parent

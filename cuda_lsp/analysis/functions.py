@@ -5,10 +5,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from cuda_lsp.analysis.lines import LineCost, Use, costs_with_frames, routine_symbol
-from cuda_lsp.model.build import Build, Function, Place
+from cuda_lsp.analysis.lines import CompiledFunction, LineCost, costs_with_frames, routine_symbol
+from cuda_lsp.model.binary import Binary, Function, Place
 from cuda_lsp.model.figures import Resources
-from cuda_lsp.parse.outline import Definition, Outline
+from cuda_lsp.syntax.outline import Definition, Outline
 
 _Copies = dict[tuple[Place, ...], LineCost]
 
@@ -26,11 +26,16 @@ class DeviceFunction(Struct, frozen=True):
     sites: tuple[tuple[Place, LineCost], ...] = ()  # each inlined copy, with its call site
 
 
-class Fates:
+class DeviceFunctions:
     """`shown` has the use whose costs each line shows. `alone` has functions compiled on their own."""
 
     def __init__(
-        self, path: str, outline: Outline, uses: Sequence[Use], shown: Mapping[int, Use], alone: Build | None
+        self,
+        path: str,
+        outline: Outline,
+        uses: Sequence[CompiledFunction],
+        shown: Mapping[int, CompiledFunction],
+        alone: Binary | None,
     ) -> None:
         self._path, self._outline, self._shown = path, outline, shown
         functions = [use.function for use in uses]
@@ -54,7 +59,7 @@ class Fates:
             return DeviceFunction(definition, "alone", self._alone[definition])
         return DeviceFunction(definition, "unused") if definition.is_device else None
 
-    def _sites(self, definition: Definition, use: Use) -> tuple[tuple[Place, LineCost], ...]:
+    def _sites(self, definition: Definition, use: CompiledFunction) -> tuple[tuple[Place, LineCost], ...]:
         if use.function.symbol not in self._copies:
             self._copies[use.function.symbol] = _inlined_copies(self._path, self._outline, use)
         copies = self._copies[use.function.symbol].get(definition, {})
@@ -77,10 +82,10 @@ def _called_functions(path: str, outline: Outline, functions: Sequence[Function]
     return found
 
 
-def _inlined_copies(path: str, outline: Outline, use: Use) -> dict[Definition, _Copies]:
+def _inlined_copies(path: str, outline: Outline, use: CompiledFunction) -> dict[Definition, _Copies]:
     """For each function of the file, its cost under each chain of callers."""
     found: dict[Definition, _Copies] = {}
-    for cost, own in costs_with_frames(use.function, use.build.sources.system):
+    for cost, own in costs_with_frames(use.function, use.binary.sources.system):
         outermost = {
             definition: index
             for index, place in enumerate(own)

@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from cuda_lsp.analysis.launching import Launches, Sizing
+from cuda_lsp.analysis.launching import Launches, LaunchOccupancy
 from cuda_lsp.analysis.lines import spill_bytes, stack_bytes
-from cuda_lsp.model.build import Build, Function
-from cuda_lsp.parse.names import parse_name
+from cuda_lsp.model.binary import Binary, Function
+from cuda_lsp.syntax.names import parse_name
 
 
 class Instance:
-    def __init__(self, function: Function, build: Build, launches: Launches) -> None:
-        self.function, self.build, self.launches = function, build, launches
+    def __init__(self, function: Function, binary: Binary, launches: Launches) -> None:
+        self.function, self.binary, self.launches = function, binary, launches
         self.name = parse_name(function.symbol)
         self.key = f"{self.name.instance}({self.name.parameters})"
         self.registers = function.resources.registers or 0
@@ -20,8 +20,8 @@ class Instance:
         self.smem = function.resources.smem
 
     @cached_property
-    def sizing(self) -> Sizing | None:
-        return self.launches.sizing(self.function)
+    def launch_occupancy(self) -> LaunchOccupancy | None:
+        return self.launches.launch_occupancy(self.function)
 
     @property
     def instructions(self) -> int | None:
@@ -35,9 +35,9 @@ class Instance:
         return mine.key == theirs.key or (same_sass and mine.resources == theirs.resources)
 
 
-def instances_of(build: Build) -> list[Instance]:
-    launches = Launches(build)
-    return [Instance(function, build, launches) for function in build.kernels]
+def instances_of(binary: Binary) -> list[Instance]:
+    launches = Launches(binary)
+    return [Instance(function, binary, launches) for function in binary.kernels]
 
 
 def worst_first(instances: Iterable[Instance]) -> list[Instance]:

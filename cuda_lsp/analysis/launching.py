@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 from cuda_lsp.analysis.architectures import MAX_SMEM_WITHOUT_OPT_IN
 from cuda_lsp.analysis.occupancy import Occupancy, Usage, launch_failure, occupancy
-from cuda_lsp.model.build import Build, Function, Launch, Place
-from cuda_lsp.parse.names import Name, parse_name
+from cuda_lsp.model.binary import Binary, Function, Launch, Place
+from cuda_lsp.syntax.names import Name, parse_name
 
 _MAX_BLOCK_DEPTH = 64
 
 
-class Sizing(Struct, frozen=True):
+class LaunchOccupancy(Struct, frozen=True):
     """An occupancy with what it assumes."""
 
     occupancy: Occupancy
@@ -30,17 +30,17 @@ class Sizing(Struct, frozen=True):
 
 
 class Launches:
-    def __init__(self, build: Build) -> None:
-        self._arch = build.arch
+    def __init__(self, binary: Binary) -> None:
+        self._arch = binary.arch
         # By kernel, then by which template arguments are written out, then by their values.
         self._index: dict[str, dict[tuple[int, ...], dict[tuple[str, ...], list[Launch]]]] = {}
         self._first: dict[Launch, Launch] = {}
-        for launch in build.launches:
+        for launch in binary.launches:
             if self._first.setdefault(_unplaced(launch), launch) is launch:
                 written = {at: _plain(text) for at, text in enumerate(launch.arguments) if text is not None}
                 by_values = self._index.setdefault(launch.kernel, {}).setdefault(tuple(written), {})
                 by_values.setdefault(tuple(written.values()), []).append(launch)
-        definitions = {(parse_name(kernel.symbol).base, kernel.place) for kernel in build.kernels}
+        definitions = {(parse_name(kernel.symbol).base, kernel.place) for kernel in binary.kernels}
         self._definitions = Counter(base for base, _ in definitions)
 
     def of(self, function: Function) -> list[Launch]:
@@ -59,7 +59,7 @@ class Launches:
     def first_like(self, launch: Launch) -> Launch:
         return self._first[_unplaced(launch)]
 
-    def sizing(self, function: Function) -> Sizing | None:
+    def launch_occupancy(self, function: Function) -> LaunchOccupancy | None:
         """From the constant launch that fares worst, else from the launch bound."""
         name = parse_name(function.symbol)
         launches = self.of(function) if self._definitions[name.base] == 1 else []
@@ -68,10 +68,14 @@ class Launches:
         ]
         if not options and function.max_threads:
             sizes = {launch.dynamic_smem for launch in launches}
-            return self._sizing(
+            return self._launch_occupancy(
                 function, function.max_threads, None, sizes.pop() if len(sizes) == 1 else None
             )
-        found = [sizing for option in options if (sizing := self._sizing(function, *option))]
+        found = [
+            launch_occupancy
+            for option in options
+            if (launch_occupancy := self._launch_occupancy(function, *option))
+        ]
         return min(
             found, key=lambda each: (not each.occupancy.blocks_per_sm, each.occupancy.warps), default=None
         )
@@ -96,15 +100,15 @@ class Launches:
             )
         return None
 
-    def _sizing(
+    def _launch_occupancy(
         self, function: Function, block: int, launch: Launch | None, dynamic: int | None
-    ) -> Sizing | None:
+    ) -> LaunchOccupancy | None:
         used = usage(function, self._arch, dynamic or 0)
         result = occupancy(used, block)
         if result and function.max_threads and block > function.max_threads:
             return None
         unknown = dynamic is None and (function.dynamic_smem or launch is not None)
-        return Sizing(result, block, launch, used, unknown) if result else None
+        return LaunchOccupancy(result, block, launch, used, unknown) if result else None
 
 
 def usage(function: Function, arch: str, dynamic_smem: int = 0) -> Usage:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 
 from msgspec import Struct, field
 
-from cuda_lsp.model.build import Build, Function, Place
+from cuda_lsp.model.binary import Binary, Function, Place
 from cuda_lsp.model.code import Chain, Cost, Routine, Tag
 
 
@@ -85,8 +85,8 @@ def stack_bytes(function: Function) -> int:
     return max(function.resources.stack, function.resources.cumulative_stack or 0)
 
 
-class Use(Struct, frozen=True):
+class CompiledFunction(Struct, frozen=True):
     """The compiled function whose costs are shown on some lines."""
 
     function: Function
-    build: Build
+    binary: Binary

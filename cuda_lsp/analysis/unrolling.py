@@ -1,8 +1,8 @@
 """What became of a source loop, where the machine code shows it."""
 
-from cuda_lsp.model.build import Function
+from cuda_lsp.model.binary import Function
 from cuda_lsp.model.code import Chain, Loop
-from cuda_lsp.parse.outline import Outline, SourceLoop
+from cuda_lsp.syntax.outline import Outline, SourceLoop
 
 
 def unrolling(path: str, outline: Outline, function: Function) -> dict[int, str]:

@@ -3,21 +3,20 @@
 import os
 from collections.abc import Iterable
 
-from cuda_lsp.build import inputs
 from cuda_lsp.cli import batch
-from cuda_lsp.project.files import is_within
+from cuda_lsp.host.files import is_within, read_source
 from cuda_lsp.project.sources import sources_under
-from cuda_lsp.session.dependencies import files_behind
-from cuda_lsp.session.git import Revision
-from cuda_lsp.session.planner import Planner
+from cuda_lsp.workspace.dependencies import files_behind
+from cuda_lsp.workspace.git import Revision
+from cuda_lsp.workspace.workspace import Workspace
 
 
 class Base:
-    def __init__(self, planner: Planner, folder: str, name: str) -> None:
-        self._planner, self._project = planner, planner.project
+    def __init__(self, workspace: Workspace, folder: str, name: str) -> None:
+        self._workspace, self._project = workspace, workspace.project
         self.revision = Revision(folder, name, self._project.barred_folders(os.path.join(folder, "unit.cu")))
         self._texts = {
-            path: text for path, text in self.revision.sources().items() if text != inputs.read_source(path)
+            path: text for path, text in self.revision.sources().items() if text != read_source(path)
         }
         self._links = self.revision.turned_links()
 
@@ -36,14 +35,14 @@ class Base:
     async def analyse(self, unit: str, now: batch.Analysed) -> batch.Analysed:
         """Without the files that are new, unless it needs them: then they were only never committed."""
         sought = {
-            path for _, build in now.builds for path in files_behind(build, ()) - {*build.command.inputs}
+            path for _, binary in now.binaries for path in files_behind(binary, ()) - {*binary.command.inputs}
         }
         new = dict.fromkeys(path for path in sought if os.path.lexists(path) and self.revision.lacks(path))
-        then = await batch.analyse(self._planner, unit, self._texts, unit, layout=self._links)
-        found = {path for _, build in then.builds for path in files_behind(build, ())}
+        then = await batch.analyse(self._workspace, unit, self._texts, unit, layout=self._links)
+        found = {path for _, binary in then.binaries for path in files_behind(binary, ())}
         if found.isdisjoint(new):
             return then
-        without = await batch.analyse(self._planner, unit, self._texts, unit, layout=new | self._links)
+        without = await batch.analyse(self._workspace, unit, self._texts, unit, layout=new | self._links)
         return then if without.errors else without
 
     def _reached_under(self, folder: str) -> set[str]:

@@ -9,16 +9,16 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cuda_lsp.build import inputs
-from cuda_lsp.build.job import Request
+from cuda_lsp.backends.job import Request
 from cuda_lsp.cli.output import print_error
-from cuda_lsp.features.findings import advised
-from cuda_lsp.features.view import FileView
-from cuda_lsp.model.build import Build
+from cuda_lsp.host.files import read_source
+from cuda_lsp.ide.file_analysis import FileAnalysis
+from cuda_lsp.ide.findings import advised
+from cuda_lsp.model.binary import Binary
 from cuda_lsp.model.errors import UserError
-from cuda_lsp.parse.preprocessed import is_library
-from cuda_lsp.session.planner import Planner
-from cuda_lsp.session.unit_search import UnitSearch
+from cuda_lsp.syntax.preprocessed import is_library
+from cuda_lsp.workspace.unit_search import UnitSearch
+from cuda_lsp.workspace.workspace import Workspace
 
 _MAX_ERRORS = 10
 
@@ -27,18 +27,20 @@ class Analysed(Struct, frozen=True):
     """One file: a build for each architecture, and what went wrong."""
 
     path: str
-    builds: list[tuple[Request, Build]]
+    binaries: list[tuple[Request, Binary]]
     errors: list[str]
 
 
-def files_of(planner: Planner, paths: Sequence[str]) -> list[str]:
+def files_of(workspace: Workspace, paths: Sequence[str]) -> list[str]:
     """A folder stands for its units, and a compile database for those under its project."""
     found = []
     for given in paths:
-        path = planner.real_path(given)
+        path = workspace.real_path(given)
         if os.path.isdir(path) or path.endswith(".json"):
             units = (
-                planner.project.units(path) if os.path.isdir(path) else planner.project.units_listed_in(path)
+                workspace.project.units(path)
+                if os.path.isdir(path)
+                else workspace.project.units_listed_in(path)
             )
             if not units:
                 raise UserError(f"{given} holds no CUDA unit.")
@@ -49,7 +51,7 @@ def files_of(planner: Planner, paths: Sequence[str]) -> list[str]:
 
 
 async def analyse(
-    planner: Planner,
+    workspace: Workspace,
     path: str,
     texts: Mapping[str, str] | None = None,
     unit: str | None = None,
@@ -59,17 +61,17 @@ async def analyse(
     """Never raises: one file's trouble does not stop the others."""
     texts = texts or {}
     try:
-        requests = await _requests(planner, path, texts, unit)
+        requests = await _requests(workspace, path, texts, unit)
     except UserError as error:
         return Analysed(path, [], [str(error)])
     requests = [replace(request, layout=layout or {}) for request in requests]
     for request in requests:
         on_start(request)
-    outcomes = await asyncio.gather(*map(planner.compiler.compile, requests), return_exceptions=True)
+    outcomes = await asyncio.gather(*map(workspace.compiler.compile, requests), return_exceptions=True)
     result = Analysed(path, [], [])
     for request, outcome in zip(requests, outcomes, strict=True):
-        if isinstance(outcome, Build):
-            result.builds.append((request, outcome))
+        if isinstance(outcome, Binary):
+            result.binaries.append((request, outcome))
             result.errors.extend(_errors(outcome))
         elif isinstance(outcome, UserError):
             result.errors.append(f"{shown_path(path)}: {outcome}")
@@ -78,9 +80,11 @@ async def analyse(
     return result
 
 
-async def for_each[T, R](planner: Planner, items: Sequence[T], work: Callable[[T], Awaitable[R]]) -> list[R]:
+async def for_each[T, R](
+    workspace: Workspace, items: Sequence[T], work: Callable[[T], Awaitable[R]]
+) -> list[R]:
     """As many at once as there are jobs, with a progress bar on a terminal."""
-    slots = asyncio.Semaphore(planner.compiler.runner.jobs + 1)
+    slots = asyncio.Semaphore(workspace.compiler.runner.jobs + 1)
     with _progress(len(items)) as advance:
 
         async def one(item: T) -> R:
@@ -93,18 +97,18 @@ async def for_each[T, R](planner: Planner, items: Sequence[T], work: Callable[[T
 
 
 def views(
-    planner: Planner, path: str, builds: Sequence[Build], alone: Build | None = None
-) -> Iterator[FileView]:
+    workspace: Workspace, path: str, binaries: Sequence[Binary], alone: Binary | None = None
+) -> Iterator[FileAnalysis]:
     """Of the file itself, and of the project's other files that hold its kernels or an annotation."""
-    build = builds[0]
-    holding = {each.place.file for one in builds for each in one.functions}
-    for file in [path, *sorted(build.sources.own.keys() - {path})]:
+    binary = binaries[0]
+    holding = {each.place.file for one in binaries for each in one.functions}
+    for file in [path, *sorted(binary.sources.own.keys() - {path})]:
         is_project = not is_library(file)
-        text = inputs.read_source(file) or "" if file == path or is_project else ""
+        text = read_source(file) or "" if file == path or is_project else ""
         if file == path or (
-            path == build.command.unit and is_project and (file in holding or "cuda-lsp" in text)
+            path == binary.command.unit and is_project and (file in holding or "cuda-lsp" in text)
         ):
-            yield FileView(file, text, builds, policy=planner.project.policy_for(file), alone=alone)
+            yield FileAnalysis(file, text, binaries, policy=workspace.project.policy_for(file), alone=alone)
 
 
 def report_errors(errors: Sequence[str]) -> bool:
@@ -117,31 +121,33 @@ def shown_path(path: str) -> str:
     return path.removeprefix(os.path.join(os.getcwd(), ""))
 
 
-async def _requests(planner: Planner, path: str, texts: Mapping[str, str], unit: str | None) -> list[Request]:
-    text = texts[path] if path in texts else inputs.read_source(path)
+async def _requests(
+    workspace: Workspace, path: str, texts: Mapping[str, str], unit: str | None
+) -> list[Request]:
+    text = texts[path] if path in texts else read_source(path)
     if text is None:
         raise UserError(f"{shown_path(path)} is not a file that can be read.")
-    candidates = [unit] if unit else await asyncio.to_thread(planner.candidates, path, text)
+    candidates = [unit] if unit else await asyncio.to_thread(workspace.candidates, path, text)
     if not candidates:
         raise UserError(f"{shown_path(path)} is not CUDA, and no CUDA unit includes it.")
     search = UnitSearch(path, candidates)
     while True:
-        requests = await planner.requests(
+        requests = await workspace.requests(
             search.unit, texts if search.unit == path else {**texts, path: text}
         )
         if search.is_settled:
             return requests
-        search.consider(await planner.compiler.compile(requests[0]), text)
+        search.consider(await workspace.compiler.compile(requests[0]), text)
 
 
-def _errors(build: Build) -> list[str]:
-    errors = [message for message in build.messages if message.severity == "error"][:_MAX_ERRORS]
+def _errors(binary: Binary) -> list[str]:
+    errors = [message for message in binary.messages if message.severity == "error"][:_MAX_ERRORS]
     places = (
-        f"{shown_path(e.place.file)}:{e.place.line}" if e.place else shown_path(build.command.unit)
+        f"{shown_path(e.place.file)}:{e.place.line}" if e.place else shown_path(binary.command.unit)
         for e in errors
     )
     return [
-        f"{place}: error: {advised(error)[:700]} ({build.arch})"
+        f"{place}: error: {advised(error)[:700]} ({binary.arch})"
         for place, error in zip(places, errors, strict=True)
     ]
 

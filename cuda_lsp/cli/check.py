@@ -9,15 +9,15 @@ from urllib.parse import quote
 from msgspec import Struct
 
 from cuda_lsp import __version__
-from cuda_lsp.build import inputs
 from cuda_lsp.cli import COULD_NOT_ANALYSE, EXPECTATION_BROKEN, batch
-from cuda_lsp.cli.options import add_compile_options, with_planner
+from cuda_lsp.cli.options import add_compile_options, with_workspace
 from cuda_lsp.cli.output import print_json, printable
-from cuda_lsp.features.expectations import breaches
-from cuda_lsp.features.shown import count
-from cuda_lsp.features.view import FileView
+from cuda_lsp.host.files import read_source
+from cuda_lsp.ide.expectations import breaches
+from cuda_lsp.ide.file_analysis import FileAnalysis
+from cuda_lsp.ide.types import count
 from cuda_lsp.model.errors import UserError
-from cuda_lsp.session.planner import Planner
+from cuda_lsp.workspace.workspace import Workspace
 
 
 class _Broken(Struct, frozen=True, order=True):
@@ -46,7 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    outcome = with_planner(args, lambda planner: _check(planner, args))
+    outcome = with_workspace(args, lambda workspace: _check(workspace, args))
     if args.format == "sarif":
         print_json(_sarif(outcome))
     elif args.json or args.format == "json":
@@ -62,33 +62,33 @@ def run(args: argparse.Namespace) -> int:
     return EXPECTATION_BROKEN if outcome.broken else 0
 
 
-async def _check(planner: Planner, args: argparse.Namespace) -> _Outcome:
+async def _check(workspace: Workspace, args: argparse.Namespace) -> _Outcome:
     index, shards = args.shard
-    outcome = _Outcome(sorted(batch.files_of(planner, args.paths))[index - 1 :: shards], 0, [], [])
+    outcome = _Outcome(sorted(batch.files_of(workspace, args.paths))[index - 1 :: shards], 0, [], [])
 
     async def one(path: str) -> None:
         # An expectation holds for all of a header's instances, whichever unit has them.
-        is_header = os.path.isfile(path) and not planner.project.is_unit(path)
-        annotated = is_header and "__global__" in (inputs.read_source(path) or "")
-        for unit in (planner.project.includers(path) if annotated else []) or [""]:
-            analysed = await batch.analyse(planner, path, unit=unit or None)
+        is_header = os.path.isfile(path) and not workspace.project.is_unit(path)
+        annotated = is_header and "__global__" in (read_source(path) or "")
+        for unit in (workspace.project.includers(path) if annotated else []) or [""]:
+            analysed = await batch.analyse(workspace, path, unit=unit or None)
             outcome.errors += analysed.errors
-            for _, build in analysed.builds:
-                outcome.kernels += len(build.kernels)
+            for _, binary in analysed.binaries:
+                outcome.kernels += len(binary.kernels)
                 try:
-                    views = [] if build.failed else list(batch.views(planner, path, [build]))
+                    views = [] if binary.failed else list(batch.views(workspace, path, [binary]))
                 except UserError as error:
                     outcome.errors.append(str(error))
                     continue
-                outcome.broken += [found for view in views for found in _broken(view)]
+                outcome.broken += [found for analysis in views for found in _broken(analysis)]
 
-    await batch.for_each(planner, outcome.files, one)
+    await batch.for_each(workspace, outcome.files, one)
     outcome.broken, outcome.errors = sorted(set(outcome.broken)), sorted(set(outcome.errors))
     return outcome
 
 
-def _broken(view: FileView) -> list[_Broken]:
-    return [_Broken(view.path, each.line, each.message) for each in breaches(view)]
+def _broken(analysis: FileAnalysis) -> list[_Broken]:
+    return [_Broken(analysis.path, each.line, each.message) for each in breaches(analysis)]
 
 
 def _shard(text: str) -> tuple[int, int]:

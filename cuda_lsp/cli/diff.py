@@ -11,14 +11,14 @@ from msgspec import Struct
 from cuda_lsp.analysis.instances import Instance, instances_of, match
 from cuda_lsp.cli import COULD_NOT_ANALYSE, batch
 from cuda_lsp.cli.base import Base
-from cuda_lsp.cli.options import add_compile_options, with_planner
+from cuda_lsp.cli.options import add_compile_options, with_workspace
 from cuda_lsp.cli.output import print_json, print_table, printable
-from cuda_lsp.features import markdown as md
-from cuda_lsp.features.figure_cells import FIGURE_HEADERS, figure_cells
-from cuda_lsp.features.report import figures_json
-from cuda_lsp.features.shown import count
-from cuda_lsp.parse.names import short_name
-from cuda_lsp.session.planner import Planner
+from cuda_lsp.ide import markdown as md
+from cuda_lsp.ide.figure_cells import FIGURE_HEADERS, figure_cells
+from cuda_lsp.ide.json_output import figures_json
+from cuda_lsp.ide.types import count
+from cuda_lsp.syntax.names import short_name
+from cuda_lsp.workspace.workspace import Workspace
 
 _HEADERS = ("Kernel", "Unit", "Arch", "Change", *FIGURE_HEADERS)
 
@@ -44,7 +44,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    outcome = with_planner(args, lambda planner: _diff(planner, args))
+    outcome = with_workspace(args, lambda workspace: _diff(workspace, args))
     rows = [change.cells for change in outcome.changes]
     summary = f"{count(len(rows), 'kernel')} changed since {args.base}"
     summary += f"; machine code identical for {outcome.identical}."
@@ -68,26 +68,26 @@ def run(args: argparse.Namespace) -> int:
     return COULD_NOT_ANALYSE if batch.report_errors(outcome.errors) else 0
 
 
-async def _diff(planner: Planner, args: argparse.Namespace) -> _Outcome:
-    paths = list(map(planner.real_path, args.paths))
+async def _diff(workspace: Workspace, args: argparse.Namespace) -> _Outcome:
+    paths = list(map(workspace.real_path, args.paths))
     folder = paths[0] if os.path.isdir(paths[0]) else os.path.dirname(paths[0])
-    base, outcome = Base(planner, folder, args.base), _Outcome([], 0, [])
+    base, outcome = Base(workspace, folder, args.base), _Outcome([], 0, [])
 
     async def one(unit: str) -> None:
         # One after the other, so that the second assembles only the kernels that differ.
         now = then = batch.Analysed(unit, [], [])
         if os.path.exists(unit) or not base.revision.has(unit):
-            now = await batch.analyse(planner, unit, unit=unit)
+            now = await batch.analyse(workspace, unit, unit=unit)
         if not base.revision.lacks(unit):
             then = await base.analyse(unit, now)
         outcome.errors += [*now.errors, *(f"at {args.base}: {error}" for error in then.errors)]
         if not (now.errors or then.errors):
-            before, after = ([instances_of(build) for _, build in each.builds] for each in (then, now))
+            before, after = ([instances_of(binary) for _, binary in each.binaries] for each in (then, now))
             for old, new in zip_longest(before, after, fillvalue=()):
                 _compare(old, new, outcome)
 
     units = await asyncio.to_thread(base.units, paths)
-    await batch.for_each(planner, units, one)
+    await batch.for_each(workspace, units, one)
     outcome.changes.sort(key=lambda change: (change.cells[1], change.cells[0], change.cells[2]))
     return outcome
 
@@ -111,8 +111,8 @@ def _change(kind: str, old: Instance | None, new: Instance | None) -> _Change:
     figures = [after if before == after else f"{before} → {after}" for before, after in pairs]
     cells = [
         short_name(either.name),
-        batch.shown_path(either.build.command.unit),
-        either.build.arch,
+        batch.shown_path(either.binary.command.unit),
+        either.binary.arch,
         kind,
         *figures,
     ]

@@ -4,9 +4,9 @@ import argparse
 import os
 
 from cuda_lsp.cli import COULD_NOT_ANALYSE
-from cuda_lsp.cli.options import add_compile_options, with_planner
+from cuda_lsp.cli.options import add_compile_options, with_workspace
 from cuda_lsp.cli.output import printable
-from cuda_lsp.session.doctor import diagnose
+from cuda_lsp.workspace.doctor import diagnose
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -16,6 +16,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     path = args.file and os.path.realpath(args.file)
-    text, is_well = with_planner(args, lambda planner: diagnose(planner, path, {}))
+    text, is_well = with_workspace(args, lambda workspace: diagnose(workspace, path, {}))
     print(printable(text))
     return 0 if is_well else COULD_NOT_ANALYSE

@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cuda_lsp.analysis.occupancy import allocated_registers
+from cuda_lsp.binaries.ptxas_log import parse_log
 from cuda_lsp.cli.output import print_json, print_table, printable
-from cuda_lsp.features.advisories import advisory_for
-from cuda_lsp.features.meanings import explain_module, explain_resources
+from cuda_lsp.ide.advisories import advisory_for
+from cuda_lsp.ide.figure_help import explain_module, explain_resources
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.model.figures import FunctionFigures, PtxasLog, PtxasMessage, Resources
-from cuda_lsp.parse.distinguish import distinguish
-from cuda_lsp.parse.names import parse_name, short_name
-from cuda_lsp.parse.ptxas import parse_log
+from cuda_lsp.syntax.distinguish import distinguish
+from cuda_lsp.syntax.names import parse_name, short_name
 
 _DUMMY_ENTRY = "__cuda_dummy_entry__"
 _DUMMY_NOTE = f"{_DUMMY_ENTRY} is a placeholder that nvcc adds to a file without kernels. It can be ignored."

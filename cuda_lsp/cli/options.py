@@ -8,8 +8,8 @@ from collections.abc import Awaitable, Callable
 import msgspec
 
 from cuda_lsp.model.errors import UserError
-from cuda_lsp.session.planner import Planner
 from cuda_lsp.settings import Settings
+from cuda_lsp.workspace.workspace import Workspace
 
 
 def add_compile_options(parser: argparse.ArgumentParser, *, json: bool = True) -> None:
@@ -25,11 +25,11 @@ def add_compile_options(parser: argparse.ArgumentParser, *, json: bool = True) -
         parser.add_argument("--json", action="store_true", help="print JSON")
 
 
-def with_planner[T](args: argparse.Namespace, work: Callable[[Planner], Awaitable[T]]) -> T:
+def with_workspace[T](args: argparse.Namespace, work: Callable[[Workspace], Awaitable[T]]) -> T:
     async def run() -> T:
-        planner = Planner([], _settings(args))
-        with contextlib.closing(planner.compiler):
-            return await work(planner)
+        workspace = Workspace([], _settings(args))
+        with contextlib.closing(workspace.compiler):
+            return await work(workspace)
 
     return asyncio.run(run())
 

@@ -3,14 +3,14 @@
 import argparse
 import fnmatch
 
-from cuda_lsp.build import inputs
 from cuda_lsp.cli import COULD_NOT_ANALYSE, batch
-from cuda_lsp.cli.options import add_compile_options, with_planner
+from cuda_lsp.cli.options import add_compile_options, with_workspace
 from cuda_lsp.cli.output import printable
-from cuda_lsp.features.listings import listing
-from cuda_lsp.model.build import Function
+from cuda_lsp.host.files import read_source
+from cuda_lsp.ide.listings import listing
+from cuda_lsp.model.binary import Function
 from cuda_lsp.model.errors import UserError
-from cuda_lsp.parse.names import parse_name, short_name
+from cuda_lsp.syntax.names import parse_name, short_name
 
 _MAX_NAMED = 12
 
@@ -23,15 +23,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    analysed = with_planner(args, lambda planner: batch.analyse(planner, planner.real_path(args.file)))
+    analysed = with_workspace(
+        args, lambda workspace: batch.analyse(workspace, workspace.real_path(args.file))
+    )
     path = analysed.path
     if batch.report_errors(
-        [*analysed.errors, *(note for _, build in analysed.builds for note in build.limitations)]
+        [*analysed.errors, *(note for _, binary in analysed.binaries for note in binary.limitations)]
     ):
         return COULD_NOT_ANALYSE
-    for _, build in analysed.builds:
+    for _, binary in analysed.binaries:
         here = [
-            f for f in build.functions if path == build.command.unit or any(p.file == path for p in f.places)
+            f
+            for f in binary.functions
+            if path == binary.command.unit or any(p.file == path for p in f.places)
         ]
         chosen = [each for each in here if args.kernel is None or _is_named(each, args.kernel)]
         if args.kernel and not chosen:
@@ -39,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
             raise UserError(f"No kernel is named {args.kernel}. There are: {', '.join(names) or 'none'}.")
         for function in sorted(chosen, key=lambda each: (each.place, each.symbol)):
             found = listing(
-                function, build, "ptx" if args.ptx else "sass", lambda file: inputs.read_source(file) or ""
+                function, binary, "ptx" if args.ptx else "sass", lambda file: read_source(file) or ""
             )
             print(printable("\n".join(found.lines)), end="\n\n")
     return 0

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from cuda_lsp.features import markdown as md
 from cuda_lsp.features.glossary import ptx_modifiers, ptx_opcodes, sass_modifiers, sass_opcodes
+from cuda_lsp.ide import markdown as md
 
 
 def explain_sass(mnemonic: str) -> list[tuple[str, str]]:

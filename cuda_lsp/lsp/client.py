@@ -10,11 +10,11 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
-from cuda_lsp.features.shown import Finding
+from cuda_lsp.ide.types import Diagnostic
 from cuda_lsp.lsp.convert import Converter, Positions
 from cuda_lsp.lsp.progress import Progress
-from cuda_lsp.session.document import Document
-from cuda_lsp.session.session import Session
+from cuda_lsp.workspace.document import Document
+from cuda_lsp.workspace.session import Session
 
 _REPAINT_SECONDS = 0.1
 
@@ -42,7 +42,7 @@ class Client:
         self._misses_repaints = bool(params.client_info and "neovim" in params.client_info.name.lower())
         self.marks: dict[str, str] = {}
         self._dirty: dict[str, Document] = {}
-        self._sent: dict[str, tuple[object, list[Finding], object]] = {}
+        self._sent: dict[str, tuple[object, list[Diagnostic], object]] = {}
         self._answered: dict[str, object] = {}
         self._progress = Progress(server)
         self.session = Session(self)
@@ -51,7 +51,7 @@ class Client:
         return {each.path: each.uri for each in self.session.documents.values()}
 
     def converter(self, document: Document) -> Converter:
-        lines = self.session.screen(document).lines
+        lines = self.session.snapshot(document).lines
         return Converter(self.positions, document.uri, lines, self.marks.get(document.uri, ""), self.uris())
 
     def changed(self, document: Document) -> None:
@@ -97,14 +97,14 @@ class Client:
 
     def _push(self, document: Document) -> bool:
         """Whether what is drawn has changed."""
-        screen, status = self.session.screen(document), _status(document)
+        snapshot, status = self.session.snapshot(document), _status(document)
         # A new text changes the drawing only the first time, when it turns stale.
-        drawn = [(layer.rendered, layer.state) for layer in screen.layers], self.session.settings
+        drawn = [(layer.rendered, layer.state) for layer in snapshot.layers], self.session.settings
         old_drawn, old_findings, old_status = self._sent.get(document.uri, (([], drawn[1]), [], None))
-        self._sent[document.uri] = drawn, screen.findings, status
-        is_new_result = drawn != old_drawn and any(layer.state == "exact" for layer in screen.layers)
-        if screen.findings != old_findings or is_new_result:
-            diagnostics = list(map(self.converter(document).diagnostic, screen.findings))
+        self._sent[document.uri] = drawn, snapshot.diagnostics, status
+        is_new_result = drawn != old_drawn and any(layer.state == "exact" for layer in snapshot.layers)
+        if snapshot.diagnostics != old_findings or is_new_result:
+            diagnostics = list(map(self.converter(document).diagnostic, snapshot.diagnostics))
             params = types.PublishDiagnosticsParams(document.uri, diagnostics, document.version)
             self.server.text_document_publish_diagnostics(params)
         if status and (status != old_status or drawn != old_drawn):
@@ -122,12 +122,12 @@ class Client:
 def _status(document: Document) -> dict[str, object] | None:
     if (unit := document.unit) is None:
         return None
-    build = unit.latest.build if unit.latest else None
-    errors = (each.text[:300] for each in (build.messages if build else ()) if each.severity == "error")
+    binary = unit.latest.binary if unit.latest else None
+    errors = (each.text[:300] for each in (binary.messages if binary else ()) if each.severity == "error")
     problem = unit.error or next(errors, None)
     drawing = any(entry.rendered is None for entry in document.entries)
     state = "compiling" if unit.compiling or drawing else "failed" if problem else "current"
-    arch = unit.requests[0].target.real if unit.requests else build and build.arch
+    arch = unit.requests[0].target.real if unit.requests else binary and binary.arch
     return {
         "uri": document.uri,
         "state": state,

@@ -9,24 +9,24 @@ from lsprotocol import types
 from msgspec.structs import replace
 
 from cuda_lsp.analysis.architectures import KNOWN_ARCHS
-from cuda_lsp.analysis.lines import Use
-from cuda_lsp.build import inputs
-from cuda_lsp.features.figure_cells import figure_summary
-from cuda_lsp.features.groups import Group
-from cuda_lsp.features.listings import Listing, listing
-from cuda_lsp.features.markdown import without_links
+from cuda_lsp.analysis.lines import CompiledFunction
 from cuda_lsp.features.opcodes import opcode_hover
-from cuda_lsp.features.screen import Layer
+from cuda_lsp.host.files import text_of
+from cuda_lsp.ide.figure_cells import figure_summary
+from cuda_lsp.ide.groups import KernelGroup
+from cuda_lsp.ide.listings import AnnotatedListing, listing
+from cuda_lsp.ide.markdown import without_links
+from cuda_lsp.ide.snapshot import Layer
 from cuda_lsp.lsp import payloads
 from cuda_lsp.lsp.client import Client
 from cuda_lsp.lsp.views import Arguments, Choice, Views
 from cuda_lsp.model.errors import UserError
-from cuda_lsp.parse.names import parse_name
 from cuda_lsp.project.targets import target_named
-from cuda_lsp.session import experiments
-from cuda_lsp.session.doctor import diagnose
-from cuda_lsp.session.document import Document
-from cuda_lsp.session.presenter import ready_offers
+from cuda_lsp.syntax.names import parse_name
+from cuda_lsp.workspace import what_if
+from cuda_lsp.workspace.doctor import diagnose
+from cuda_lsp.workspace.document import Document
+from cuda_lsp.workspace.renderer import ready_offers
 
 _NEXT_LINE_HINTS = {"notable": "all", "all": "none", "none": "notable"}
 
@@ -39,7 +39,7 @@ class Commands:
     async def select_instance(self, given: Arguments) -> None:
         document, layer, group = self._kernel(given)
         if given.instance is None:
-            selected = layer.view.selected(group)
+            selected = layer.analysis.selected(group)
             choices = [
                 Choice(
                     group.labels[each.key] or each.name.base,
@@ -58,7 +58,7 @@ class Commands:
         if given.instance not in keys:
             raise UserError("This kernel has no such instance.")
         document.selection = document.selection | {group.key: keys[given.instance]}
-        return self._session.presenter.redraw(document)
+        return self._session.renderer.redraw(document)
 
     async def select_arch(self, given: Arguments) -> None:
         if given.arch is not None:
@@ -79,7 +79,7 @@ class Commands:
         if given.unit is not None:
             return self._session.compile_through(document, [os.path.realpath(given.unit)])
         current = document.unit and document.unit.path
-        units = await asyncio.to_thread(self._session.planner.project.includers, document.path)
+        units = await asyncio.to_thread(self._session.workspace.project.includers, document.path)
         choices = [
             Choice(os.path.basename(each), os.path.dirname(each), each == current, replace(given, unit=each))
             for each in units or [document.path]
@@ -87,7 +87,7 @@ class Commands:
         return await self._pick("Compile through which unit?", "selectUnit", choices)
 
     async def set_baseline(self, given: Arguments) -> None:
-        await self._session.presenter.set_baseline(
+        await self._session.renderer.set_baseline(
             self._document(given), None if given.to == "now" else given.to
         )
 
@@ -95,7 +95,7 @@ class Commands:
         settings = self._session.settings.updated(
             {"lineHints": _NEXT_LINE_HINTS[self._session.settings.line_hints]}
         )
-        self._session.configure(self._session.planner.roots, settings)
+        self._session.configure(self._session.workspace.roots, settings)
         return settings.line_hints
 
     async def show_listing(self, given: Arguments) -> None:
@@ -113,17 +113,17 @@ class Commands:
     async def show_details(self, given: Arguments) -> None:
         _, layer, group = self._kernel(given)
         text = without_links(layer.marked(layer.rendered.kernel_hover(group)))
-        self.views.markdown(layer.view.selected(group).name.base, text)
+        self.views.markdown(layer.analysis.selected(group).name.base, text)
 
     async def compare(self, given: Arguments) -> str:
         document, layer, group = self._kernel(given)
         if layer.state != "exact" or document.unit is None:
             raise UserError("The figures are not current yet. Compare when the file has compiled.")
-        instance = layer.view.selected(group)
-        requests = await self._session.planner.requests(
-            instance.build.command.unit, self._session.texts(), instance.build.arch
+        instance = layer.analysis.selected(group)
+        requests = await self._session.workspace.requests(
+            instance.binary.command.unit, self._session.texts(), instance.binary.arch
         )
-        text = await experiments.compare(self._session.planner.compiler, requests, instance)
+        text = await what_if.compare(self._session.workspace.compiler, requests, instance)
         self.views.markdown(f"{instance.name.base} compared", text)
         return text
 
@@ -131,7 +131,7 @@ class Commands:
         document, layer, group = self._kernel(given)
         if layer.state != "exact":
             raise UserError("The figures are not current yet. Tune when the file has compiled.")
-        task = self._session.presenter.offers(document, layer.view, group, asked=True)
+        task = self._session.renderer.offers(document, layer.analysis, group, asked=True)
         if task:
             await asyncio.wait([task])
             if not task.cancelled() and isinstance(failure := task.result(), UserError):
@@ -140,7 +140,7 @@ class Commands:
         if not offers:
             return self._client.tell("No other launch bounds do better here.", types.MessageType.Info)
         chosen = await self._client.ask("Apply which change?", list(offers))
-        if chosen in offers and document.text == layer.view.text:
+        if chosen in offers and document.text == layer.analysis.text:
             edit = self._client.converter(document).edit(offers[chosen].edits)
             await self._client.server.workspace_apply_edit_async(types.ApplyWorkspaceEditParams(edit))
         return None
@@ -149,11 +149,11 @@ class Commands:
         document = self._session.documents.get(given.uri)
         path = document.path if document else None
         unit = document.unit.path if document and document.unit else None
-        text, _ = await diagnose(self._session.planner, path, self._session.texts(), unit)
+        text, _ = await diagnose(self._session.workspace, path, self._session.texts(), unit)
         return text
 
     async def kernels(self, given: Arguments) -> list[dict[str, object]]:
-        return payloads.kernels(self._session.screen(self._document(given)))
+        return payloads.kernels(self._session.snapshot(self._document(given)))
 
     async def listing(self, given: Arguments) -> dict[str, object] | None:
         found = await self._listing(given)
@@ -163,7 +163,7 @@ class Commands:
         return opcode_hover(given.text, given.column, given.kind)
 
     async def pressure(self, given: Arguments) -> list[dict[str, object]]:
-        layer = self._session.screen(self._document(given)).details
+        layer = self._session.snapshot(self._document(given)).details
         return payloads.pressure(layer) if layer else []
 
     async def idle(self, _: Arguments) -> None:
@@ -175,29 +175,31 @@ class Commands:
             raise UserError("This file is not open.")
         return self._session.documents[given.uri]
 
-    def _kernel(self, given: Arguments) -> tuple[Document, Layer, Group]:
+    def _kernel(self, given: Arguments) -> tuple[Document, Layer, KernelGroup]:
         document = self._document(given)
-        if found := self._session.screen(document).group(given.kernel, given.line and given.line + 1):
+        if found := self._session.snapshot(document).group(given.kernel, given.line and given.line + 1):
             return document, *found
         raise UserError("No kernel has been compiled for this file yet.")
 
-    async def _listing(self, given: Arguments) -> tuple[Layer, str, Use, Listing] | None:
-        screen = self._session.screen(self._document(given))
-        if (layer := screen.details) is None:
+    async def _listing(
+        self, given: Arguments
+    ) -> tuple[Layer, str, CompiledFunction, AnnotatedListing] | None:
+        snapshot = self._session.snapshot(self._document(given))
+        if (layer := snapshot.details) is None:
             return None
         line = (given.line or 0) + 1
-        if found := screen.group(given.kernel, line, layer):
-            instance = layer.view.selected(found[1])
-            key, use = found[1].key, Use(instance.function, instance.build)
+        if found := snapshot.group(given.kernel, line, layer):
+            instance = layer.analysis.selected(found[1])
+            key, use = found[1].key, CompiledFunction(instance.function, instance.binary)
         else:  # a header of device functions shows a kernel that runs them
-            named = (each for each in layer.view.uses if each.function.symbol == given.kernel)
-            running = next(named, None) or layer.view.use_by_line.get(layer.map.backward(line) or 0)
+            named = (each for each in layer.analysis.uses if each.function.symbol == given.kernel)
+            running = next(named, None) or layer.analysis.use_by_line.get(layer.map.backward(line) or 0)
             if running is None:
                 return None
             key, use = running.function.symbol, running
-        texts = self._session.texts() | {layer.view.path: layer.view.text}
-        text_of = partial(inputs.text_of, texts=texts)
-        return layer, key, use, await asyncio.to_thread(listing, use.function, use.build, given.kind, text_of)
+        texts = self._session.texts() | {layer.analysis.path: layer.analysis.text}
+        read = partial(text_of, texts=texts)
+        return layer, key, use, await asyncio.to_thread(listing, use.function, use.binary, given.kind, read)
 
     async def _pick(self, title: str, name: str, choices: Sequence[Choice]) -> None:
         if chosen := await self.views.pick(title, name, choices):

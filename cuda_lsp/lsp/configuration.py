@@ -59,5 +59,5 @@ class Configuration:
         try:
             return base.updated(section) if isinstance(section, dict) else base
         except msgspec.ValidationError as error:
-            self._session.notices.once(f"The settings are not used: {error}")
+            self._session.notifications.once(f"The settings are not used: {error}")
             return None

@@ -7,9 +7,9 @@ from pathlib import Path
 from lsprotocol import types
 from pygls.uris import to_fs_path
 
-from cuda_lsp.features.shown import Action, Edit, Finding, Hint, Invocation, Lens
-from cuda_lsp.model.build import Place
-from cuda_lsp.parse import source
+from cuda_lsp.ide.types import Action, CommandLink, Diagnostic, Edit, Hint, Lens
+from cuda_lsp.model.binary import Place
+from cuda_lsp.syntax import source
 
 COMMAND_PREFIX = "cudaLsp."
 _CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
@@ -84,17 +84,20 @@ class Converter:
         start = types.Position(lens.line - 1, 0)
         return types.CodeLens(types.Range(start, start), self.command(lens.title, lens.command))
 
-    def diagnostic(self, finding: Finding) -> types.Diagnostic:
+    def diagnostic(self, diagnostic: Diagnostic) -> types.Diagnostic:
         related = [
             types.DiagnosticRelatedInformation(location(each.place, self._uris), _shortened(each.text))
-            for each in finding.related
+            for each in diagnostic.related
             if os.path.isabs(each.place.file)
         ]
         return types.Diagnostic(
-            types.Range(self.position(finding.line, finding.start), self.position(finding.line, finding.end)),
-            _shortened(finding.message),
-            severity=_SEVERITIES[finding.severity],
-            code=finding.code,
+            types.Range(
+                self.position(diagnostic.line, diagnostic.start),
+                self.position(diagnostic.line, diagnostic.end),
+            ),
+            _shortened(diagnostic.message),
+            severity=_SEVERITIES[diagnostic.severity],
+            code=diagnostic.code,
             source="cuda-lsp",
             related_information=related or None,
         )
@@ -114,7 +117,7 @@ class Converter:
         ]
         return types.WorkspaceEdit(changes={self._uri: changes})
 
-    def command(self, title: str, invocation: Invocation) -> types.Command:
+    def command(self, title: str, invocation: CommandLink) -> types.Command:
         return types.Command(
             title, COMMAND_PREFIX + invocation.name, arguments=[{"uri": self._uri, **invocation.arguments}]
         )

@@ -10,15 +10,15 @@ from pygls.exceptions import JsonRpcException, JsonRpcInvalidParams
 from pygls.lsp.server import LanguageServer
 
 from cuda_lsp.features.opcodes import opcode_hover
-from cuda_lsp.features.shown import Action, Invocation
+from cuda_lsp.ide.types import Action, CommandLink
 from cuda_lsp.lsp import convert
 from cuda_lsp.lsp.client import Client
 from cuda_lsp.lsp.commands import HANDLERS, Commands
 from cuda_lsp.lsp.configuration import Configuration
 from cuda_lsp.lsp.views import Arguments
 from cuda_lsp.model.errors import UserError
-from cuda_lsp.session.document import Document
-from cuda_lsp.session.presenter import ready_offers
+from cuda_lsp.workspace.document import Document
+from cuda_lsp.workspace.renderer import ready_offers
 
 _LISTINGS = {".cudasass": "sass", ".ptx": "ptx"}
 _REQUEST_FAILED = -32803
@@ -47,7 +47,7 @@ class Handlers:
 
     def opened(self, params: types.DidOpenTextDocumentParams) -> None:
         item = params.text_document
-        path = convert.path_of(item.uri, self._session.planner.real_path)
+        path = convert.path_of(item.uri, self._session.workspace.real_path)
         # Neovim names a new buffer `file://`.
         if path is None or os.path.isdir(path):
             if not item.uri.startswith(("untitled:", "file:")):
@@ -78,7 +78,7 @@ class Handlers:
             return []
         lines = range(params.range.start.line + 1, params.range.end.line + 2)
         self._session.look_at(document, lines)
-        hints = self._session.screen(document).hints
+        hints = self._session.snapshot(document).hints
         self.client.answered_hints(document.uri, hints)
         converter = self.client.converter(document)
         return [converter.hint(hint) for hint in hints if hint.line in lines]
@@ -87,15 +87,15 @@ class Handlers:
         line = hint.position.line + 1
         kernel = hint.data.get("kernel") if isinstance(hint.data, dict) else None
         for document in self._session.documents.values() if kernel else ():
-            screen = self._session.screen(document)
-            if any(each.line == line and each.kernel == kernel for each in screen.hints):
-                hint.tooltip = convert.markdown(screen.hover(line))
+            snapshot = self._session.snapshot(document)
+            if any(each.line == line and each.kernel == kernel for each in snapshot.hints):
+                hint.tooltip = convert.markdown(snapshot.hover(line))
         return hint
 
     def hover(self, params: types.HoverParams) -> types.Hover | None:
         uri, position = params.text_document.uri, params.position
         if document := self._document(params):
-            text = self._session.screen(document).hover(position.line + 1)
+            text = self._session.snapshot(document).hover(position.line + 1)
         elif (
             kind := _LISTINGS.get(os.path.splitext(uri)[1])
         ) and uri in self._server.workspace.text_documents:
@@ -113,20 +113,20 @@ class Handlers:
     def code_lenses(self, params: types.CodeLensParams) -> list[types.CodeLens]:
         if (document := self._document(params)) is None:
             return []
-        return list(map(self.client.converter(document).lens, self._session.screen(document).lenses))
+        return list(map(self.client.converter(document).lens, self._session.snapshot(document).lenses))
 
     def code_actions(self, params: types.CodeActionParams) -> list[types.CodeAction]:
         document = self._document(params)
         if document is None or document.unit is None:
             return []
-        screen, line = self._session.screen(document), params.range.start.line + 1
-        actions = screen.actions(
+        snapshot, line = self._session.snapshot(document), params.range.start.line + 1
+        actions = snapshot.actions(
             line, params.range.end.line + 1, [each.target.real for each in document.unit.requests]
         )
-        if (group := screen.group_to_tune(line)) and screen.figures and screen.figures.state == "exact":
+        if (group := snapshot.group_to_tune(line)) and snapshot.figures and snapshot.figures.state == "exact":
             asked = params.context.trigger_kind != types.CodeActionTriggerKind.Automatic
-            task = self._session.presenter.offers(document, screen.figures.view, group, asked=asked)
-            waiting = Action("Try other launch bounds…", command=Invocation("tune", {"kernel": group.key}))
+            task = self._session.renderer.offers(document, snapshot.figures.analysis, group, asked=asked)
+            waiting = Action("Try other launch bounds…", command=CommandLink("tune", {"kernel": group.key}))
             actions[:0] = ready_offers(task) if task and task.done() else [waiting]
         converted = map(self.client.converter(document).action, actions)
         return [each for each in converted if not params.context.only or each.kind in params.context.only]

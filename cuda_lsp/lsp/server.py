@@ -84,5 +84,5 @@ def serve() -> int:
         server.start_io()
     finally:
         if hasattr(handlers, "client"):
-            handlers.client.session.planner.compiler.runner.scratch.close()
+            handlers.client.session.workspace.compiler.runner.scratch.close()
     return 0 if handlers.stopped else 1

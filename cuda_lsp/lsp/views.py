@@ -10,10 +10,10 @@ import msgspec
 from lsprotocol import types
 from msgspec import Struct
 
-from cuda_lsp.features.listings import Listing
+from cuda_lsp.ide.listings import AnnotatedListing
 from cuda_lsp.lsp.client import Client
 from cuda_lsp.lsp.convert import COMMAND_PREFIX
-from cuda_lsp.parse import source
+from cuda_lsp.syntax import source
 
 _MAX_BUTTONS, _MAX_PAGES = 20, 16
 
@@ -43,7 +43,7 @@ class Choice(Struct, frozen=True):
 class Views:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self.pages: dict[str, Listing | None] = {}  # temporary files by path, oldest first
+        self.pages: dict[str, AnnotatedListing | None] = {}  # temporary files by path, oldest first
 
     def notify(self, what: dict[str, object]) -> None:
         self._client.server.protocol.notify("cudaLsp/show", what)
@@ -67,8 +67,8 @@ class Views:
         else:
             self.page(title, ".md", text, None)
 
-    def page(self, title: str, ending: str, text: str, content: Listing | None) -> None:
-        folder = self._client.session.planner.compiler.runner.scratch.folder()
+    def page(self, title: str, ending: str, text: str, content: AnnotatedListing | None) -> None:
+        folder = self._client.session.workspace.compiler.runner.scratch.folder()
         path = Path(folder, re.sub(r"\W", "-", title)[:60] + ending)
         path.write_bytes(source.encode(text + "\n"))
         path.chmod(0o444)

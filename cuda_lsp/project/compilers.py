@@ -7,8 +7,8 @@ import sys
 from collections.abc import Sequence
 from itertools import chain
 
+from cuda_lsp.host.files import absolute, is_within, with_real_folder
 from cuda_lsp.model.command import Dropped
-from cuda_lsp.project.files import absolute, is_within
 from cuda_lsp.project.nvcc_options import SHELL_CHARACTERS
 from cuda_lsp.project.trust import Trust
 
@@ -108,9 +108,8 @@ class CompilerGate:
         return None if decision else "unsafe: inside the workspace, and not trusted"
 
     def _is_supplied(self, path: str) -> bool:
-        folder, name = os.path.split(path)
         # A link in the workspace chooses the program even if its target lies outside.
-        spellings = (path, os.path.join(os.path.realpath(folder), name), os.path.realpath(path))
+        spellings = (path, with_real_folder(path), os.path.realpath(path))
         # /proc/self/cwd and /dev/fd lead somewhere else in each process.
         places = (*self._workspace, "/proc", "/dev")
         return any(is_within(spelling, place) for spelling in spellings for place in places)

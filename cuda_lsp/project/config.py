@@ -6,21 +6,21 @@ from fnmatch import fnmatchcase
 import msgspec
 from msgspec import Struct
 
+from cuda_lsp.host.files import read_text
 from cuda_lsp.model.errors import UserError
-from cuda_lsp.project.files import read_text
 from cuda_lsp.project.targets import target_named
 from cuda_lsp.settings import FindingCode
 
 CONFIG_NAME = ".cuda-lsp.toml"
 
 
-class Section(Struct, frozen=True, kw_only=True, rename="kebab", forbid_unknown_fields=True):
+class ConfigSection(Struct, frozen=True, kw_only=True, rename="kebab", forbid_unknown_fields=True):
     archs: tuple[str, ...] = ()
     flags: tuple[str, ...] = ()
     disabled_diagnostics: tuple[FindingCode, ...] = ()
 
 
-class FilesSection(Section, frozen=True):
+class FilesSection(ConfigSection, frozen=True):
     glob: str
 
 
@@ -29,15 +29,15 @@ class KernelsSection(Struct, frozen=True, forbid_unknown_fields=True):
     expect: str
 
 
-class Config(Section, frozen=True):
+class Config(ConfigSection, frozen=True):
     files: tuple[FilesSection, ...] = ()
     kernels: tuple[KernelsSection, ...] = ()
 
-    def section_for(self, relative_path: str) -> Section:
+    def section_for(self, relative_path: str) -> ConfigSection:
         """The top level with each matching `[[files]]` on top: archs replace, the other lists add up."""
         sections = [self, *(files for files in self.files if _matches(files.glob, relative_path))]
         disabled = (code for section in sections for code in section.disabled_diagnostics)
-        return Section(
+        return ConfigSection(
             archs=next((section.archs for section in reversed(sections) if section.archs), ()),
             flags=tuple(flag for section in sections for flag in section.flags),
             disabled_diagnostics=tuple(dict.fromkeys(disabled)),

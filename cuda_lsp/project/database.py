@@ -8,8 +8,8 @@ from functools import cache, cached_property
 import msgspec
 from msgspec import Struct
 
+from cuda_lsp.host.files import absolute, is_windows_path, parents, read_text
 from cuda_lsp.model.errors import Fault
-from cuda_lsp.project.files import absolute, is_windows_path, parents, read_text
 from cuda_lsp.project.pytorch import cuda_commands
 from cuda_lsp.project.words import split_posix, split_windows
 

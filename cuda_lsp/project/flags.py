@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from cuda_lsp.host.files import absolute
 from cuda_lsp.model.command import Dropped, Target
-from cuda_lsp.project.files import absolute
 from cuda_lsp.project.forwarded import TOOL_GRAMMARS, is_plain, parse_host, refusal
 from cuda_lsp.project.nvcc_options import Argument, Option, Role
 from cuda_lsp.project.targets import targets_of_flags
@@ -13,7 +13,7 @@ from cuda_lsp.project.words import split_list, split_posix, unescape
 _HOST = "-Xcompiler"
 
 
-class Layer(NamedTuple):
+class FlagSource(NamedTuple):
     """The arguments from one source: the build, `.cuda-lsp.toml` or the settings."""
 
     source: str
@@ -52,13 +52,13 @@ class Flags:
         # nvcc puts what -Xcompiler carries ahead of its own options.
         return (*self._forwarded_preprocessor, *self._own_preprocessor)
 
-    def apply(self, layer: Layer) -> str | None:
+    def apply(self, given: FlagSource) -> str | None:
         """Returns the host compiler that the layer names, for the caller to judge."""
         host_compiler = None
         target_flags: list[tuple[str, str]] = []
         # A tool's option and its value can arrive in two -X arguments, so they are read together.
         forwarded: dict[str, list[str]] = {}
-        for argument in layer.arguments:
+        for argument in given.arguments:
             option, value, _ = argument
             if option is None:
                 if value.startswith("-"):  # any other word is an input file
@@ -73,25 +73,25 @@ class Flags:
             elif option.role is Role.HOST_COMPILER:
                 host_compiler = value.replace('"', "")
             else:
-                self._apply_own(option, argument, layer)
+                self._apply_own(option, argument, given)
         for tool, words in forwarded.items():
-            self._apply_forwarded(tool, words, layer.folder)
+            self._apply_forwarded(tool, words, given.folder)
         if target_flags:
-            self.targets = targets_of_flags(target_flags, layer.source)
+            self.targets = targets_of_flags(target_flags, given.source)
         return host_compiler
 
-    def _apply_own(self, option: Option, argument: Argument, layer: Layer) -> None:
+    def _apply_own(self, option: Option, argument: Argument, given: FlagSource) -> None:
         if option.role is Role.MACRO:
             for item in split_list(argument.value):
                 self._add_macro(self._own_preprocessor, option.name, unescape(item))
         elif option.role is Role.PATH:
             paths = (item.replace('"', "").replace("\\,", ",") for item in split_list(argument.value))
-            self._own_preprocessor += [(option.name, absolute(path, layer.folder)) for path in paths]
+            self._own_preprocessor += [(option.name, absolute(path, given.folder)) for path in paths]
         elif option.name == "-dlto":
             self._link_time_optimised = True
         elif option.role is Role.RELOCATABLE:
             self._separate = option.name == "-dc" or argument.value == "true"
-        elif option.role is Role.DEBUG and layer.keeps_debug:
+        elif option.role is Role.DEBUG and given.keeps_debug:
             self._kept["-G"] = "-G"
         elif option.role is Role.DEBUG:
             self._debug_asked = True

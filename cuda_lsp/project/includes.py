@@ -6,7 +6,7 @@ from collections import defaultdict, deque
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from cuda_lsp.project.files import StatCache, read_text, shared_depth
+from cuda_lsp.host.files import StatCache, read_text, shared_depth
 
 MAX_FILES = 50_000
 _INCLUDE = re.compile(r'#[ \t]*include[ \t]*([<"])([^>"\n\0]+)[>"]')

@@ -5,14 +5,14 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from cuda_lsp.host.files import StatCache, is_within, parents
 from cuda_lsp.project.database import JSON_NAME, NINJA_NAME
-from cuda_lsp.project.files import StatCache, is_within, parents
 
 BUILD_FOLDER = re.compile(r"_?build(dir)?([-_.].*)?|cmake-build.*|.*[-_]build|out", re.I)
 _MAX_CONFIGURATIONS = 32
 
 
-class Place(NamedTuple):
+class DatabaseLocation(NamedTuple):
     """Where a database is, or could appear."""
 
     path: str
@@ -39,7 +39,7 @@ class Layout:
                 break
         return folders
 
-    def places(self, folders: Sequence[str]) -> list[Place]:
+    def places(self, folders: Sequence[str]) -> list[DatabaseLocation]:
         """In order of preference."""
         places = []
         for folder in folders:
@@ -49,7 +49,9 @@ class Layout:
                 places += self._places_under(os.path.join(folder, name), folder)
         return places
 
-    def workspace(self, path: str, folders: Sequence[str], places: Sequence[Place]) -> tuple[str, ...]:
+    def workspace(
+        self, path: str, folders: Sequence[str], places: Sequence[DatabaseLocation]
+    ) -> tuple[str, ...]:
         """The roots, and the outermost of the file's own folder, its repository and its databases' owners."""
         owners = {place.owner for place in places if place.exists}
         marked = (
@@ -58,7 +60,7 @@ class Layout:
         top = next(marked, os.path.dirname(path))
         return self.roots if any(is_within(top, root) for root in self.roots) else (*self.roots, top)
 
-    def _places_under(self, build: str, owner: str) -> list[Place]:
+    def _places_under(self, build: str, owner: str) -> list[DatabaseLocation]:
         """Also build/debug, PyTorch's build/temp.linux-… and the presets in out/build."""
         places = _places_in(build, owner)
         if not places[0].exists:
@@ -75,14 +77,14 @@ class Layout:
             return []
 
 
-def _places_in(folder: str, owner: str) -> list[Place]:
+def _places_in(folder: str, owner: str) -> list[DatabaseLocation]:
     json, ninja = os.path.join(folder, JSON_NAME), os.path.join(folder, NINJA_NAME)
     if os.path.exists(json):
-        return [Place(json, owner, True)]
+        return [DatabaseLocation(json, owner, True)]
     has_ninja = os.path.exists(ninja)
     if has_ninja or os.path.basename(folder).startswith("temp."):
-        return [Place(json, owner, False), Place(ninja, owner, has_ninja)]
-    return [Place(json, owner, False)]
+        return [DatabaseLocation(json, owner, False), DatabaseLocation(ninja, owner, has_ninja)]
+    return [DatabaseLocation(json, owner, False)]
 
 
 def _subfolders(folder: str) -> list[str]:

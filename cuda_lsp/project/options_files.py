@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable, Sequence
 from itertools import islice
 
+from cuda_lsp.host.files import absolute, read_text, unreadable
 from cuda_lsp.model.errors import UserError
-from cuda_lsp.project.files import absolute, read_text, unreadable
 from cuda_lsp.project.nvcc_options import NVCC, Role
 from cuda_lsp.project.words import split_list
 

@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from cuda_lsp.host.files import StatCache, is_within, shared_depth, unreadable
 from cuda_lsp.model.command import Command
 from cuda_lsp.model.errors import UserError
-from cuda_lsp.project.assemble import Sources, assemble
 from cuda_lsp.project.compilers import CompilerGate
 from cuda_lsp.project.config import CONFIG_NAME, Config, load_config
 from cuda_lsp.project.database import Database, load_database
-from cuda_lsp.project.files import StatCache, is_within, shared_depth, unreadable
 from cuda_lsp.project.includes import MAX_FILES, IncludeGraph, IncludeScanner
 from cuda_lsp.project.invocation import Invocation, invocation_of
-from cuda_lsp.project.layout import Layout, Place
+from cuda_lsp.project.layout import DatabaseLocation, Layout
+from cuda_lsp.project.merge import CommandSources, merge_command
 from cuda_lsp.project.ranking import best_first
 from cuda_lsp.project.sources import sources_under
 from cuda_lsp.project.trust import Trust
@@ -30,7 +30,7 @@ _NEARBY_FILES = 200
 
 class _Surroundings(NamedTuple):
     folders: list[str]  # those above the file, nearest first
-    places: list[Place]
+    places: list[DatabaseLocation]
     workspace: tuple[str, ...]
 
 
@@ -64,7 +64,7 @@ class Project:
                 origin += f", borrowed from {os.path.basename(listed)}"
             else:
                 link = database.links.get(unit)
-        sources = Sources(
+        sources = CommandSources(
             origin=origin,
             borrowed=borrowed,
             build=build,
@@ -74,7 +74,7 @@ class Project:
             settings_folder=self._settings_folder,
             inputs=_inputs(around, config_path),
         )
-        return replace(assemble(unit, sources, CompilerGate(_guarded(around), self._trust)), link=link)
+        return replace(merge_command(unit, sources, CompilerGate(_guarded(around), self._trust)), link=link)
 
     def policy_for(self, path: str) -> FilePolicy:
         source, config = self._config(self._layout.folders_above(path))

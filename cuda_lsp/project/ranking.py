@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from cuda_lsp.project.files import read_text
+from cuda_lsp.host.files import read_text
 
 _MAX_UNITS_READ = 200
 _NOT_CODE = re.compile(r"(?://|#[ \t]*include)[^\n]*|/\*.*?(?:\*/|\Z)", re.S)

@@ -6,8 +6,8 @@ import threading
 
 import msgspec
 
+from cuda_lsp.host.files import read_text
 from cuda_lsp.model.errors import UserError
-from cuda_lsp.project.files import read_text
 
 
 class Trust:

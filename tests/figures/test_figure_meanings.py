@@ -2,10 +2,10 @@ import re
 
 import pytest
 
-from cuda_lsp.features.advisories import advisory_for
-from cuda_lsp.features.meanings import explain_resources, format_bytes
+from cuda_lsp.binaries.ptxas_log import parse_log
+from cuda_lsp.ide.advisories import advisory_for
+from cuda_lsp.ide.figure_help import explain_resources, format_bytes
 from cuda_lsp.model.figures import ModuleFigures, PtxasMessage, Resources
-from cuda_lsp.parse.ptxas import parse_log
 
 
 def test_format_bytes():

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cuda_lsp.parse.distinguish import distinguish
-from cuda_lsp.parse.names import Name, parse_name, short_name
-from cuda_lsp.parse.ptxas import parse_log
+from cuda_lsp.binaries.ptxas_log import parse_log
+from cuda_lsp.syntax.distinguish import distinguish
+from cuda_lsp.syntax.names import Name, parse_name, short_name
 
 NAMES = {
     "_ZN2ns4tileIfLi96EEEvPKT_i": Name("ns::tile", "tile", ("float", "96"), "float const*, int"),

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cuda_lsp.binaries.ptxas_log import parse_log
 from cuda_lsp.model.figures import FunctionFigures, ModuleFigures, PtxasMessage, Resources
-from cuda_lsp.parse.ptxas import parse_log
 
 LONG = "_ZN4tile6kernelINS_6ConfigILi128ELi64ELi32EEENS_8EpilogueIfLb1EEENS_9SchedulerILi4EEEEEvPKfPfi"
 LOG = f"""\

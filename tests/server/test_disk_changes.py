@@ -9,7 +9,7 @@ import pytest
 from rigged import descendants, eventually
 from watchdog.observers import Observer
 
-from cuda_lsp.session.watcher import Watcher
+from cuda_lsp.host.watcher import Watcher
 
 SIZED = (
     "__global__ void k(int* p) {\n#include <size.h>\n"

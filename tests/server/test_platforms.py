@@ -19,7 +19,7 @@ POSIX_ONLY = re.compile(
 def test_posix_only_calls_are_behind_one_seam():
     package = Path(cuda_lsp.__file__).parent
     users = [file for file in package.rglob("*.py") if POSIX_ONLY.search(file.read_text())]
-    assert users == [package / "build/system.py"]
+    assert users == [package / "host/system.py"]
 
 
 def test_a_windows_build_on_a_drive_mounted_as_under_wsl(start, put, project):

@@ -5,19 +5,19 @@ from hypothesis import strategies as st
 from lsprotocol import types
 from markdown_it import MarkdownIt
 
-from cuda_lsp.analysis.linemap import LineMap
-from cuda_lsp.features import markdown
+from cuda_lsp.ide import markdown
+from cuda_lsp.isa.ptx import Module, Slice
 from cuda_lsp.lsp.convert import Positions
-from cuda_lsp.model.build import Place
+from cuda_lsp.model.binary import Place
 from cuda_lsp.parse import sass
-from cuda_lsp.parse.annotations import annotations
-from cuda_lsp.parse.launches import find_launches
-from cuda_lsp.parse.messages import parse_messages
-from cuda_lsp.parse.outline import Outline
-from cuda_lsp.parse.preamble import preamble
-from cuda_lsp.parse.preprocessed import OwnCode
-from cuda_lsp.parse.ptx import Module, Slice
-from cuda_lsp.parse.renumbering import tagged
+from cuda_lsp.syntax.annotations import annotations
+from cuda_lsp.syntax.compiler_output import parse_messages
+from cuda_lsp.syntax.launches import find_launches
+from cuda_lsp.syntax.line_directives import tagged
+from cuda_lsp.syntax.line_map import LineMap
+from cuda_lsp.syntax.outline import Outline
+from cuda_lsp.syntax.preamble import preamble
+from cuda_lsp.syntax.preprocessed import OwnCode
 
 seeded = settings(derandomize=True, max_examples=300, deadline=None, database=None)
 

@@ -1,0 +1,1 @@
+"""From a compile input to a Binary."""

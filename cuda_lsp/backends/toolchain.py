@@ -1,0 +1,90 @@
+"""Finds nvcc and nvdisasm, and the environment to run them in."""
+
+import glob
+import os
+import re
+import sys
+from collections.abc import Collection, Iterator, Sequence
+
+from cuda_lsp.host.system import find_program
+from cuda_lsp.model.errors import UserError
+
+NO_NVCC = (
+    "nvcc was not found. Install the CUDA Toolkit, or reinstall cuda-lsp with its [toolkit] extra, "
+    "or name a compiler in the nvcc setting."
+)
+NO_HOST_COMPILER = "nvcc found no host C++ compiler. Install g++ (on Debian and Ubuntu: apt install g++)."
+_INSTALL_FOLDERS = (
+    "/usr/local/cuda/bin",
+    "/usr/local/cuda-*/bin",
+    "/opt/cuda/bin",
+    "/usr/lib/nvidia-cuda-toolkit/bin",
+    "/opt/nvidia/hpc_sdk/*/*/compilers/bin",
+    "C:/Program Files/NVIDIA GPU Computing Toolkit/CUDA/v*/bin",
+)
+# The Command already holds what the first three add; the others make the host compiler write files.
+_DROPPED_VARIABLES = {"NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"}
+_DROPPED_VARIABLES |= {"DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES"}
+INCLUDE_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "INCLUDE")
+
+
+def safe_environment(barred: Collection[str]) -> dict[str, str]:
+    """This process's environment, less the barred search entries and those for the working folder."""
+    environment = {name: value for name, value in os.environ.items() if name not in _DROPPED_VARIABLES}
+    for name in ("PATH", "LD_LIBRARY_PATH"):
+        folders = environment.pop(name, "").split(os.pathsep)
+        if kept := _usable(folders, barred):
+            environment[name] = os.pathsep.join(kept)
+    # Tools run in a scratch folder, and what they leave there goes with it.
+    return environment | {"TMPDIR": ".", "TEMP": ".", "TMP": ".", "LC_ALL": "C"}
+
+
+def path_of(environment: dict[str, str]) -> list[str]:
+    return [folder for folder in environment.get("PATH", "").split(os.pathsep) if folder]
+
+
+def find_nvcc(named: str | None, barred: Collection[str] = ()) -> tuple[str, str]:
+    """The compiler, and where it came from."""
+    path = path_of(safe_environment(barred))
+    if named:
+        folder, name = os.path.split(os.path.expanduser(named))
+        if found := find_program(name, [os.path.abspath(folder)] if folder else path):
+            return found, "named by the settings or the build"
+        raise UserError(f"The nvcc setting names {named}, which is not a program.")
+    for origin, folders in _places(path):
+        if found := find_program("nvcc", _usable(folders, barred)):
+            return found, origin
+    if found := find_program("nvcc", wheel_folders()):
+        return found, "the [toolkit] wheels"
+    raise UserError(NO_NVCC)
+
+
+def find_disassemblers(toolkit_folders: Sequence[str], environment: dict[str, str]) -> tuple[str, ...]:
+    """The toolkit's own first. No single version does every job for every toolkit."""
+    places = (toolkit_folders, wheel_folders(), path_of(environment))
+    found = (find_program("nvdisasm", folders) for folders in places)
+    return tuple(dict.fromkeys(os.path.realpath(path) for path in found if path))
+
+
+def wheel_folders() -> list[str]:
+    # `python -m` puts the working folder on sys.path, and that may be the opened folder.
+    sites = [folder for folder in sys.path if os.path.isabs(folder) and folder != os.getcwd()]
+    return [
+        found for site in sites for found in _newest_first(os.path.join(glob.escape(site), "nvidia/cu1*/bin"))
+    ]
+
+
+def _places(path: list[str]) -> Iterator[tuple[str, list[str]]]:
+    for variable in ("CUDA_HOME", "CUDA_PATH"):
+        yield variable, [os.path.join(os.environ.get(variable, ""), "bin")]
+    yield "PATH", path
+    yield "CONDA_PREFIX", [os.path.join(os.environ.get("CONDA_PREFIX", ""), "bin")]
+    yield "an install folder", [found for pattern in _INSTALL_FOLDERS for found in _newest_first(pattern)]
+
+
+def _usable(folders: list[str], barred: Collection[str]) -> list[str]:
+    return [folder for folder in folders if os.path.isabs(folder) and folder not in barred]
+
+
+def _newest_first(pattern: str) -> list[str]:
+    return sorted(glob.glob(pattern), key=lambda path: list(map(int, re.findall(r"\d+", path))), reverse=True)

@@ -1,0 +1,1 @@
+"""From what ptxas wrote to figures and machine code."""

@@ -1,1 +1,0 @@
-"""Runs the tools: toolchain, processes, the staged pipeline, the cache."""

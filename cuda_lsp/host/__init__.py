@@ -1,0 +1,1 @@
+"""Processes, files, scratch space and the cache: the only code that knows the operating system."""

@@ -1,0 +1,24 @@
+"""A kernel's figures as a table's row, or in a few words."""
+
+from cuda_lsp.analysis.instances import Instance
+from cuda_lsp.ide.figure_help import format_bytes
+
+FIGURE_HEADERS = ("Registers", "Spill", "Stack", "Shared", "Instructions", "Occupancy")
+
+
+def figure_cells(instance: Instance) -> list[str]:
+    sizes = (f"{size:,} B" if size else "0" for size in (instance.spill, instance.stack, instance.smem))
+    instructions = f"{instance.instructions:,}" if instance.instructions else "-"
+    return [
+        str(instance.registers),
+        *sizes,
+        instructions,
+        instance.launch_occupancy.text if instance.launch_occupancy else "-",
+    ]
+
+
+def figure_summary(instance: Instance) -> str:
+    spill = f", spill {format_bytes(instance.spill)}" if instance.spill else ""
+    return f"{instance.registers} regs{spill}" + (
+        f", {instance.launch_occupancy.text}" if instance.launch_occupancy else ""
+    )

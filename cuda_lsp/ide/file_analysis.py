@@ -1,0 +1,119 @@
+"""One file as a set of builds saw it. Every feature starts from here."""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import chain
+
+from cuda_lsp.analysis import functions as device
+from cuda_lsp.analysis.instances import Instance, instances_of, match
+from cuda_lsp.analysis.lines import CompiledFunction, LineCost, by_line_of, spill_bytes
+from cuda_lsp.ide.groups import KernelGroup, groups_in
+from cuda_lsp.model.binary import Binary, Place, Stage
+from cuda_lsp.settings import FilePolicy
+from cuda_lsp.syntax.annotations import allowances, annotations
+from cuda_lsp.syntax.outline import Definition, outline
+
+
+class FileAnalysis:
+    """`builds` all saw this text. The first is the one that is shown; the others add instances."""
+
+    def __init__(
+        self,
+        path: str,
+        text: str,
+        binaries: Sequence[Binary],
+        *,
+        policy: FilePolicy | None = None,
+        selection: Mapping[str, str] | None = None,
+        baseline: Binary | None = None,
+        alone: Binary | None = None,
+    ) -> None:
+        self.path, self.text, self.binaries = path, text, binaries
+        self.binary = binaries[0]
+        self.policy, self._selection = policy or FilePolicy(), selection or {}
+        self.baseline, self._alone = baseline, alone
+        self.outline = outline(text)
+        self.annotations = annotations(self.outline)
+        self.allowances = allowances(self.annotations)
+        self.has_figures = self.binary.stage >= Stage.FIGURES and (
+            not self.binary.failed or bool(self.binary.functions)
+        )
+        self.has_lines = self.binary.stage >= Stage.LINES and not self.binary.failed
+        self.instances = [instances_of(binary) for binary in binaries]
+        self.groups = groups_in(path, self.outline, chain(*self.instances), self.binary.arch)
+        self.group_by_line = {group.line: group for group in self.groups}
+        self._lines: dict[int, dict[int, LineCost]] = {}
+
+    def selected(self, group: KernelGroup) -> Instance:
+        wanted = self._selection.get(group.key)
+        return next((each for each in group.instances if each.key == wanted), group.instances[0])
+
+    def group_at(self, line: int) -> KernelGroup | None:
+        """The group of this line, or of the kernel that holds it."""
+        definition = self.outline.definition_at(line)
+        holding = (group for group in self.groups if definition and group.definition == definition)
+        return self.group_by_line.get(line) or next(holding, None)
+
+    @cached_property
+    def before(self) -> dict[str, Instance]:
+        """The baseline's instance for each key."""
+        return match(instances_of(self.baseline), self.instances[0]) if self.baseline else {}
+
+    @cached_property
+    def uses(self) -> list[CompiledFunction]:
+        """Everything compiled for the shown architecture, once each."""
+        found: dict[str, CompiledFunction] = {}
+        for binary in self.binaries:
+            for function in binary.functions if binary.arch == self.binary.arch else ():
+                found.setdefault(function.symbol, CompiledFunction(function, binary))
+        return list(found.values())
+
+    def lines_of(self, use: CompiledFunction) -> dict[int, LineCost]:
+        if id(use.function) not in self._lines:
+            self._lines[id(use.function)] = by_line_of(self.path, use.function, use.binary.sources.system)
+        return self._lines[id(use.function)]
+
+    @cached_property
+    def use_by_line(self) -> dict[int, CompiledFunction]:
+        """A source function's lines all show one kernel: a selected one that runs it, else the worst."""
+        chosen = {id(self.selected(group).function) for group in self.groups}
+
+        def rank(use: CompiledFunction) -> tuple[bool, int, int]:
+            return (
+                id(use.function) in chosen,
+                spill_bytes(use.function),
+                use.function.resources.registers or 0,
+            )
+
+        owners: dict[int, Definition | int] = {}
+        taken: dict[Definition | int, CompiledFunction] = {}
+        found: dict[int, CompiledFunction] = {}
+        for use in sorted((use for use in self.uses if use.function.code), key=rank, reverse=True):
+            for place in use.function.places:
+                if place.file == self.path and place.line not in found:
+                    if place.line not in owners:
+                        owners[place.line] = self.outline.definition_at(place.line) or place.line
+                    if taken.setdefault(owners[place.line], use) is use:
+                        found[place.line] = use
+        return found
+
+    def cost_at(self, line: int) -> tuple[CompiledFunction, LineCost] | None:
+        use = self.use_by_line.get(line)
+        cost = self.lines_of(use).get(line) if use else None
+        return (use, cost) if use and cost else None
+
+    def wanted_alone(self) -> tuple[Place, ...]:
+        """The functions that nothing calls, and that can be compiled on their own."""
+        return device.uncalled(self.path, self.outline, (use.function for use in self.uses))
+
+    @cached_property
+    def device_functions(self) -> list[device.DeviceFunction]:
+        kernels = {group.definition for group in self.groups}
+        definitions = [each for each in self.outline.definitions if not (each.is_kernel or each in kernels)]
+        fates = device.DeviceFunctions(self.path, self.outline, self.uses, self.use_by_line, self._alone)
+        return list(filter(None, map(fates.of, definitions)))
+
+    @property
+    def unit_name(self) -> str:
+        return os.path.basename(self.binary.command.unit)

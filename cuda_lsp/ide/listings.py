@@ -1,0 +1,66 @@
+"""A function's SASS or PTX, interleaved with its source."""
+
+import os
+from collections.abc import Callable, Iterator
+from functools import cache
+
+from msgspec import Struct
+
+from cuda_lsp.analysis.lines import costs_with_frames, frames, routine_symbol
+from cuda_lsp.model.binary import Binary, Function, Place
+from cuda_lsp.syntax.names import parse_name, readable, short_name
+
+_TEXT_WIDTH = 50
+Row = tuple[list[Place], str]
+
+
+class AnnotatedListing(Struct, frozen=True):
+    lines: list[str]
+    frames: list[list[Place]]  # for each line, where it comes from, innermost first
+
+
+def listing(function: Function, binary: Binary, kind: str, text_of: Callable[[str], str]) -> AnnotatedListing:
+    lines_of = cache(lambda path: text_of(path).split("\n"))
+    registers = function.resources.registers
+    title = f"// {short_name(parse_name(function.symbol), 100)} on {binary.arch}"
+    if registers:
+        title += f", {registers} registers"
+    result = AnnotatedListing([title], [[]])
+    current = None
+    for own, text in (_ptx_rows if kind == "ptx" else _sass_rows)(function, binary):
+        if own and own[0] != current:
+            current = own[0]
+            code = "".join(lines_of(current.file)[current.line - 1 : current.line]).strip()
+            result.lines.append(f"// {os.path.basename(current.file)}:{current.line}  {code[:160]}")
+            result.frames.append(own)
+        result.lines.append(readable(text))
+        result.frames.append(own)
+    return result
+
+
+def _sass_rows(function: Function, binary: Binary) -> Iterator[Row]:
+    if function.code is None:
+        return
+    sass = function.code.listing()
+    chains = [own for _, own in costs_with_frames(function, binary.sources.system)]
+    starts = {routine.start: routine_symbol(function, routine) for routine in function.code.routines[1:]}
+    spills = set(sass.spills)
+    for index, (address, text, slot) in enumerate(zip(sass.addresses, sass.texts, sass.costs, strict=True)):
+        if index in starts:
+            yield [], f"{short_name(parse_name(starts[index]))}:"
+        if index in sass.labels:
+            yield [], f"{sass.labels[index]}:"
+        notes = [f"{sass.live[index]:3} live" if sass.live else "", "spill" if index in spills else ""]
+        code = f"/*{address:04x}*/ {readable(text.replace(f'${function.symbol}$', ''))} ;"
+        yield (
+            chains[slot],
+            f"  {code:{_TEXT_WIDTH}} // {' '.join(filter(None, notes))}" if any(notes) else f"  {code}",
+        )
+
+
+def _ptx_rows(function: Function, binary: Binary) -> Iterator[Row]:
+    for chain, text, _ in function.code.ptx() if function.code else ():
+        own = frames(function, chain, binary.sources.system)
+        for line in text.replace(f"{function.symbol}_param_", "param_").split("\n"):
+            if line.strip() and "inline asm" not in line:
+                yield own, line.replace("\t", "  ").rstrip()

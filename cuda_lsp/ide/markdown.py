@@ -1,0 +1,55 @@
+"""Markdown in which text from source files and tools stays text, and tables also read unrendered."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from cuda_lsp.model.binary import Place
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# An underscore between letters is no emphasis, and brackets are a link only with a target after them.
+_MARKUP = re.compile(r"(?<!\w)_\w+(?:\(\))?|[\\`*<|~$]|&(?=#?\w+;)|(?<=\])\(|_(?!\w)|:(?=//)")
+
+
+def plain(text: str) -> str:
+    return _MARKUP.sub(lambda m: code(m[0]) if len(m[0]) > 1 else f"\\{m[0]}", _CONTROL.sub(" ", text))
+
+
+def code(text: str) -> str:
+    text = _CONTROL.sub(" ", text) or " "
+    fence = _fence(text, 1)
+    return f"{fence} {text} {fence}" if "`" in text else f"{fence}{text}{fence}"
+
+
+def block(lines: Sequence[str], language: str = "") -> str:
+    text = "\n".join(_CONTROL.sub(" ", line) for line in lines)
+    return f"{_fence(text, 3)}{language}\n{text}\n{_fence(text, 3)}"
+
+
+def link(place: Place, here: str) -> str:
+    label = (
+        f"line {place.line}" if place.file == here else code(f"{os.path.basename(place.file)}:{place.line}")
+    )
+    return f"[{label}]({Path(place.file).as_uri()}#L{place.line})" if os.path.isabs(place.file) else label
+
+
+def without_links(text: str) -> str:
+    """For a page: VS Code's preview refuses links to files."""
+    return re.sub(r"\[(line \d+|`[^\n]*?:\d+ ?`+)\]\(file:[^ )]*\)", r"\1", text)
+
+
+def bullets(items: Sequence[str]) -> str:
+    return "\n".join(f"- {item}" for item in items)
+
+
+def table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """Cells are Markdown already."""
+    cells = [[re.sub(r"(?<!\\)\|", r"\\|", cell) for cell in row] for row in (headers, *rows)]
+    widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * width for width in widths])
+    return "\n".join("| " + " | ".join(map(str.ljust, row, widths, strict=False)) + " |" for row in cells)
+
+
+def _fence(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall(r"`+", text))])

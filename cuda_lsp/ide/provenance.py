@@ -1,0 +1,45 @@
+"""How a build was compiled, and what that means for its figures."""
+
+import os
+import shlex
+from collections.abc import Iterator
+
+from cuda_lsp.ide import markdown as md
+from cuda_lsp.ide.types import count
+from cuda_lsp.model.binary import Binary
+from cuda_lsp.model.command import NOT_NEEDED, WRITES_A_FILE, Command
+
+_MAX_DROPPED, _MAX_FLAGS_LENGTH = 8, 400
+
+
+def flags_of(command: Command) -> list[str]:
+    words = (
+        option + value if len(option) == 2 else f"{option} {value}" for option, value in command.preprocessor
+    )
+    return [*command.flags, *(word if " " in word[:11] else shlex.quote(word) for word in words)]
+
+
+def caveats(command: Command) -> Iterator[str]:
+    if command.relocatable:
+        yield "These figures are from before linking: calls into other units can raise them."
+    if command.debug_dropped:
+        yield "The build itself uses -G and is unoptimised. These figures are without it; keepDebug keeps it."
+    for compiler in command.untrusted:
+        yield f"{compiler} is inside the workspace and was not run. Trust it, or name it as your nvcc."
+    if command.translated:
+        yield "The build uses clang. This was compiled by nvcc instead, so the build's figures can differ."
+
+
+def provenance(binary: Binary) -> Iterator[str]:
+    command = binary.command
+    yield from map(md.plain, (*binary.limitations, *caveats(command)))
+    flags = " ".join([f"-arch={binary.arch}", *flags_of(command)])
+    flags = flags if len(flags) <= _MAX_FLAGS_LENGTH else f"{flags[:_MAX_FLAGS_LENGTH]}…"
+    unit = md.code(os.path.basename(command.unit))
+    yield f"{binary.toolkit} compiled {unit} with {md.code(flags)}, from {md.plain(command.origin)}."
+    notable = [each for each in command.dropped if each.reason not in (NOT_NEEDED, WRITES_A_FILE)]
+    listed = [f"{md.code(each.flag[:80])} ({md.plain(each.reason)})" for each in notable[:_MAX_DROPPED]]
+    if others := len(command.dropped) - len(listed):
+        listed.append(f"{count(others, 'other flag' if listed else 'flag')} that `cuda-lsp doctor` lists")
+    if listed:
+        yield f"Left out: {', '.join(listed)}."

@@ -1,0 +1,225 @@
+"""What is shown for the text on screen: the newest results, moved through the edits since."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from cuda_lsp.ide import actions, findings, hints
+from cuda_lsp.ide.file_analysis import FileAnalysis
+from cuda_lsp.ide.groups import KernelGroup
+from cuda_lsp.ide.kernel_hover import kernel_hover
+from cuda_lsp.ide.line_findings import line_findings
+from cuda_lsp.ide.line_hover import function_hover, line_hover
+from cuda_lsp.ide.types import Action, Diagnostic, Hint, Lens, State
+from cuda_lsp.model.binary import Stage
+from cuda_lsp.settings import Settings
+from cuda_lsp.syntax.line_map import LineMap
+
+_STATE_NOTES = {
+    "exact": "",
+    "preview": "*Preview: compiled with the other kernels left out. The exact result follows.*\n\n",
+    "stale": "*Stale: these figures are from an earlier text.*\n\n",
+}
+
+
+class Rendered:
+    """A view with all that is drawn from it, in its own lines. Make it off the event loop."""
+
+    def __init__(self, analysis: FileAnalysis, settings: Settings) -> None:
+        self.analysis = analysis
+        self.kernel_hints = {
+            group.key: hints.kernel_hint(analysis, group, settings.hint_width) for group in analysis.groups
+        }
+        whole = analysis.has_figures
+        self.other_kernel_hints = (
+            hints.uninstantiated_hints(analysis) if whole and not analysis.binary.failed else []
+        )
+        self.lenses = [
+            lens for group in analysis.groups for lens in hints.lenses(analysis, group, settings.hint_width)
+        ]
+        self.compile_findings = findings.compile_findings(analysis)
+        self.figure_findings = findings.figure_findings(analysis) if whole else []
+        self.line_findings = line_findings(analysis) if analysis.has_lines else []
+        self.detail_hints = hints.detail_hints(analysis, settings) if analysis.has_lines else []
+        self._hovers: dict[str, str] = {}
+        for group in analysis.groups if analysis.has_lines else ():
+            self.kernel_hover(group)
+
+    def kernel_hover(self, group: KernelGroup) -> str:
+        if group.key not in self._hovers:
+            self._hovers[group.key] = kernel_hover(self.analysis, group)
+        return self._hovers[group.key]
+
+
+class Layer:
+    def __init__(self, rendered: Rendered, is_current: bool, lines: list[str]) -> None:
+        self.rendered, self.analysis, self._lines = rendered, rendered.analysis, lines
+        self.state: State = (
+            "stale"
+            if not is_current
+            else "preview"
+            if self.analysis.binary.stage == Stage.PREVIEW
+            else "exact"
+        )
+
+    @cached_property
+    def map(self) -> LineMap:
+        return LineMap(self.analysis.outline.lines, self._lines)
+
+    @property
+    def mark(self) -> str:
+        return "" if self.state == "exact" else "~"
+
+    def marked(self, markdown: str) -> str:
+        return _STATE_NOTES[self.state] + markdown
+
+
+class Snapshot:
+    """`results` are newest first, each with whether it is for the present inputs."""
+
+    def __init__(self, text: str, results: Sequence[tuple[Rendered, bool]], settings: Settings) -> None:
+        self.lines = text.split("\n")
+        self._settings = settings
+        self.layers = [
+            Layer(rendered, current and rendered.analysis.text == text, self.lines)
+            for rendered, current in results
+        ]
+        self.messages = next(
+            (layer for layer in self.layers if layer.analysis.binary.stage >= Stage.FIGURES), None
+        )
+        self.figures = next((layer for layer in self.layers if layer.analysis.has_figures), None)
+        self.details = next((layer for layer in self.layers if layer.analysis.has_lines), None)
+
+    @cached_property
+    def kernels(self) -> dict[int, tuple[Layer, KernelGroup]]:
+        """By line on screen. A partial result stands in only for its own kernel."""
+        found: dict[int, tuple[Layer, KernelGroup]] = {}
+        for layer in self.layers:
+            for group in layer.analysis.groups:
+                if line := layer.map.forward(group.line):
+                    found.setdefault(line, (layer, group))
+            if layer is self.figures:
+                break
+        return found
+
+    @cached_property
+    def hints(self) -> list[Hint]:
+        found = {
+            line: _marked(layer.rendered.kernel_hints[group.key], line, layer)
+            for line, (layer, group) in self.kernels.items()
+        }
+        others: list[tuple[Layer, Hint]] = []
+        if self.figures:
+            others += [(self.figures, hint) for hint in self.figures.rendered.other_kernel_hints]
+        if self.details:
+            others += [(self.details, hint) for hint in self.details.rendered.detail_hints]
+        for layer, hint in others:
+            if line := layer.map.forward(hint.line):
+                found.setdefault(line, _marked(hint, line, layer))
+        return [found[line] for line in sorted(found) if line <= len(self.lines)]
+
+    @cached_property
+    def lenses(self) -> list[Lens]:
+        layer = self.figures
+        if layer is None:
+            return []
+        moved = ((lens, layer.map.forward(lens.line)) for lens in layer.rendered.lenses)
+        return [replace(lens, line=line, title=_lens_title(lens, layer)) for lens, line in moved if line]
+
+    @cached_property
+    def diagnostics(self) -> list[Diagnostic]:
+        found: dict[tuple[int, str], Diagnostic] = {}
+        for layer, diagnostic in self._findings():
+            line = layer.map.forward(diagnostic.line)
+            if (
+                line is None
+                or line > len(self.lines)
+                or diagnostic.code in self._settings.disabled_diagnostics
+            ):
+                continue
+            text = self.lines[line - 1]
+            if text != layer.analysis.outline.lines[diagnostic.line - 1]:
+                diagnostic = replace(diagnostic, start=len(text) - len(text.lstrip()), end=len(text))
+            message = diagnostic.message + (" (stale)" if layer.state == "stale" else "")
+            found.setdefault((line, diagnostic.code), replace(diagnostic, line=line, message=message))
+        return sorted(found.values(), key=lambda diagnostic: diagnostic.line)
+
+    def hover(self, line: int) -> str:
+        parts: list[tuple[Layer, str]] = []
+        if line in self.kernels:
+            layer, group = self.kernels[line]
+            parts.append((layer, layer.rendered.kernel_hover(group)))
+        if (details := self.details) and (old := details.map.backward(line)):
+            analysis = details.analysis
+            parts += [
+                (details, function_hover(analysis, each))
+                for each in analysis.device_functions
+                if each.definition.line == old
+            ]
+            definition = analysis.outline.definition_at(old)
+            if line not in self.kernels or (definition and definition.last_line == old):
+                parts.append((details, line_hover(analysis, old)))
+        return "\n\n---\n\n".join(layer.marked(text) for layer, text in parts if text)
+
+    def group(
+        self, key: str | None, line: int | None, layer: Layer | None = None
+    ) -> tuple[Layer, KernelGroup] | None:
+        """By its key, else the kernel at the line, else one that runs the line, else the nearest."""
+        layer = layer or self.figures
+        if layer is None or not layer.analysis.groups:
+            return None
+        analysis, old = layer.analysis, layer.map.backward(line or 1) or line or 1
+        named = (
+            each
+            for each in analysis.groups
+            if each.key == key or any(i.function.symbol == key for i in each.instances)
+        )
+        use = analysis.use_by_line.get(old) if key is None else None
+        running = (
+            each for each in analysis.groups if use and analysis.selected(each).function is use.function
+        )
+        nearest = min(analysis.groups, key=lambda each: (each.line > old, abs(each.line - old)))
+        return layer, next(named, None) or analysis.group_at(old) or next(running, nearest)
+
+    def actions(self, first: int, last: int, archs: Sequence[str]) -> list[Action]:
+        """Edits are offered only from results for this very text."""
+        found: list[Action] = []
+        shown = set(self.diagnostics)
+        for layer, diagnostic in self._findings():
+            if layer.state == "exact" and first <= diagnostic.line <= last and diagnostic in shown:
+                found += actions.finding_actions(layer.analysis, diagnostic)
+        if self.figures and (group := self.group_to_tune(first)):
+            if self.figures.state == "exact":
+                found.append(actions.expect_action(self.figures.analysis, group))
+            found += actions.command_actions(self.figures.analysis, group, archs)
+        return found
+
+    def group_to_tune(self, line: int) -> KernelGroup | None:
+        """The kernel whose head or spill is on this line."""
+        if self.figures is None or (old := self.figures.map.backward(line)) is None:
+            return None
+        analysis = self.figures.analysis
+        group = analysis.group_at(old)
+        in_head = group and (not group.definition or old <= analysis.outline.line_at(group.definition.body))
+        if in_head or not any(each.line == line and each.code == "spill" for each in self.diagnostics):
+            return group if in_head else None
+        found = self.group(None, line)
+        return found and found[1]
+
+    def _findings(self) -> Iterator[tuple[Layer, Diagnostic]]:
+        if self.messages:
+            yield from ((self.messages, each) for each in self.messages.rendered.compile_findings)
+        if self.figures:
+            yield from ((self.figures, each) for each in self.figures.rendered.figure_findings)
+        if self.details:
+            yield from ((self.details, each) for each in self.details.rendered.line_findings)
+
+
+def _lens_title(lens: Lens, layer: Layer) -> str:
+    """Only figures can be out of date."""
+    return layer.mark + lens.title if any(map(str.isdigit, lens.title)) else lens.title
+
+
+def _marked(hint: Hint, line: int, layer: Layer) -> Hint:
+    return Hint(line, layer.mark + hint.label, hint.kernel, layer.state)

@@ -1,0 +1,74 @@
+"""What features give back, free of any protocol. Lines count from 1, columns are code points from 0."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from cuda_lsp.model.binary import Related
+from cuda_lsp.model.figures import Resources, Severity
+from cuda_lsp.settings import FindingCode
+
+State = Literal["exact", "preview", "stale"]
+
+
+class Hint(Struct, frozen=True):
+    line: int
+    label: str
+    kernel: str | None = None
+    state: State = "exact"
+
+
+class Diagnostic(Struct, frozen=True):
+    line: int
+    start: int
+    end: int
+    code: FindingCode
+    severity: Severity
+    message: str
+    related: tuple[Related, ...] = ()
+
+
+class Edit(Struct, frozen=True):
+    start: tuple[int, int]  # (line, column)
+    end: tuple[int, int]
+    text: str
+
+
+class CommandLink(Struct, frozen=True):
+    """A server command. The document's URI is added to its arguments."""
+
+    name: str
+    arguments: dict[str, object] = {}
+
+
+class Lens(Struct, frozen=True):
+    line: int
+    title: str
+    command: CommandLink
+
+
+class Action(Struct, frozen=True):
+    title: str
+    edits: tuple[Edit, ...] = ()
+    command: CommandLink | None = None
+    fixes: Diagnostic | None = None
+
+
+def apply_edit(text: str, edit: Edit) -> str:
+    lines = text.split("\n")
+    start, end = (
+        sum(map(len, lines[: line - 1])) + line - 1 + column for line, column in (edit.start, edit.end)
+    )
+    return text[:start] + edit.text + text[end:]
+
+
+def count(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def spill_sizes(resources: Resources) -> str:
+    return f"{resources.spill_stores} B stored, {resources.spill_loads} B loaded"
+
+
+def accesses(stores: int, loads: int) -> str:
+    return f"{count(stores, 'store')}, {count(loads, 'load')}"

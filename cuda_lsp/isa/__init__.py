@@ -1,0 +1,1 @@
+"""Pure: SASS and PTX as instructions."""

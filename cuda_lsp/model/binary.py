@@ -1,0 +1,127 @@
+"""The result of compiling one unit for one architecture. Lines count from 1; paths are real paths."""
+
+from enum import IntEnum
+
+from msgspec import Struct
+
+from cuda_lsp.model.code import Chain, Code
+from cuda_lsp.model.command import Command
+from cuda_lsp.model.figures import FunctionFigures, ModuleFigures, PtxasMessage, Resources, Severity
+
+
+class Place(Struct, frozen=True, order=True, array_like=True, gc=False):
+    file: str
+    line: int
+
+
+class Related(Struct, frozen=True):
+    place: Place
+    text: str
+
+
+class Message(Struct, frozen=True):
+    """An error or warning from any of the tools."""
+
+    severity: Severity
+    text: str
+    place: Place | None = None
+    # The tools' columns are in preprocessed text, so a message names its token and which one of them.
+    token: str = ""
+    occurrence: int = 0
+    related: tuple[Related, ...] = ()  # innermost first
+
+
+class Note(Struct, frozen=True):
+    """What ptxas said about one function."""
+
+    message: PtxasMessage
+    chain: Chain
+
+
+class Assembled(Struct, frozen=True):
+    """All that ptxas and nvdisasm make of one function's PTX. It is cached under `Function.key`."""
+
+    resources: Resources
+    callees: tuple[FunctionFigures, ...] = ()
+    notes: tuple[Note, ...] = ()
+    code: Code | None = None
+
+
+class Function(Struct, frozen=True):
+    """A kernel, or under separate compilation a `__device__` function."""
+
+    symbol: str
+    is_kernel: bool
+    key: str
+    places: tuple[Place, ...]  # the first is its name's
+    definitions: dict[str, int]  # for each callee with source, the index of its name's place
+    max_threads: int | None  # from __launch_bounds__
+    dynamic_smem: bool  # it uses `extern __shared__`
+    assembled: Assembled
+
+    @property
+    def place(self) -> Place:
+        return self.places[0]
+
+    @property
+    def resources(self) -> Resources:
+        return self.assembled.resources
+
+    @property
+    def code(self) -> Code | None:
+        return self.assembled.code
+
+
+class Launch(Struct, frozen=True):
+    """A `<<<>>>`. A value that is not certain is None."""
+
+    place: Place
+    kernel: str  # unqualified
+    arguments: tuple[str | None, ...]  # explicit template arguments
+    block: tuple[int, int, int] | None
+    block_argument: int | None  # the block size is this template argument
+    dynamic_smem: int | None
+    may_opt_in: bool  # the unit calls cudaFuncSetAttribute
+
+
+class Stage(IntEnum):
+    PREVIEW = 0  # one instance, compiled with the others left out
+    SOME_FIGURES = 1  # every instance of the kernel under edit
+    FIGURES = 2
+    LINES = 3
+    COMPLETE = 4
+
+
+class Sources(Struct, frozen=True):
+    """What a compile read."""
+
+    own: dict[str, str]  # the project's files, each with the digest of its text
+    system: frozenset[str]
+    missing: tuple[str, ...] = ()  # includes that were not found
+    probed: frozenset[str] = frozenset()  # names in `__has_include`
+    links: frozenset[str] = frozenset()  # the symbolic links that led to the project's files
+    # Lines whose code may depend on their number, and lines whose spacing may end up in a string.
+    numbered: frozenset[Place] = frozenset()
+    quoting: frozenset[Place] = frozenset()
+
+
+class Binary(Struct, frozen=True):
+    command: Command
+    arch: str
+    toolkit: str  # as in "CUDA 13.5.79"
+    nvcc: str
+    stage: Stage
+    sources: Sources
+    functions: tuple[Function, ...] = ()
+    messages: tuple[Message, ...] = ()
+    module: ModuleFigures = ModuleFigures()
+    launches: tuple[Launch, ...] = ()
+    # For a library's kernel template, the user's line that first instantiates it.
+    sites: tuple[tuple[Place, Place], ...] = ()
+    failed: bool = False
+    limitations: tuple[str, ...] = ()  # what could not be had, and why
+    seconds: float = 0.0  # until its figures, when it was compiled
+
+    @property
+    def kernels(self) -> list[Function]:
+        return [function for function in self.functions if function.is_kernel]

@@ -1,1 +1,0 @@
-"""Open documents, the scheduler and the watcher."""

@@ -1,0 +1,1 @@
+"""Pure: C++ text, before and after preprocessing."""

@@ -1,0 +1,122 @@
+"""Preprocessor output: which files it came from, and which parts of it are the project's own."""
+
+import os
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+from cuda_lsp.model.binary import Place
+from cuda_lsp.syntax import line_directives, source
+from cuda_lsp.syntax.declarations import Declaration, bracket_pairs, declarations
+
+_MARKER = re.compile(rb'\n#(?:line)? (\d+) "([^\n]*)"([ \d]*)(?=\r?\n)')
+# Microsoft's preprocessor writes `#line`, and no flag that tells an include from any other line 1.
+_ENTERED = re.compile(rb'\n#(?:line| (?=1 "[^\n]*" 1)) ?1 "([^\n]*)"([ \d]*)(?=\r?\n)')
+_ESCAPE = re.compile(rb"\\([0-7]{1,3}|.)")
+_LIBRARY = re.compile(r"[/\\](?:include[/\\](?:cutlass|cute|cub|thrust)|cub[/\\]cub|thrust[/\\]thrust)[/\\]")
+_DEVICE_CODE = re.compile(r"\(\((?:global|device)\)\)|\bconst(?:expr|eval)\b")
+
+Resolve = Callable[[str], str]
+
+
+def unescape(name: bytes) -> str:
+    """A file name as a C string spells it."""
+    return os.fsdecode(
+        _ESCAPE.sub(lambda m: bytes([int(m[1], 8) & 255]) if m[1][0] in b"01234567" else m[1], name)
+    )
+
+
+def is_library(path: str) -> bool:
+    """A header of a library whose kernels run the user's code."""
+    return bool(_LIBRARY.search(path))
+
+
+def included_files(output: bytes) -> dict[str, bool]:
+    """Each file as it was spelled, and whether it is a system header."""
+    files: dict[str, bool] = {}
+    for name, flags in dict.fromkeys(_ENTERED.findall(output)):
+        if not name.startswith(b"<") and not line_directives.is_tagged(name):
+            files.setdefault(unescape(name), b"3" in flags)
+    return files
+
+
+def include_sites(output: bytes, resolve: Resolve) -> dict[str, Place]:
+    """For each file, the `#include` that first brought it in."""
+    sites: dict[str, Place] = {}
+    current = ""
+    for line, name, flags in _MARKER.findall(output):
+        path = resolve(unescape(name))
+        if flags.startswith(b" 2") and path != current:
+            sites.setdefault(current, Place(path, max(1, int(line) - 1)))
+        current = path
+    return sites
+
+
+def marker_before(output: bytes, offset: int) -> tuple[bytes, int, bytes] | None:
+    """The quoted name, line and flags that hold at `offset`."""
+    start = output.rfind(b"\n# ", 0, offset)
+    marker = _MARKER.match(output, start) if start >= 0 else None
+    if marker is None:
+        return None
+    return marker[2], int(marker[1]) + output.count(b"\n", marker.end(), offset) - 1, marker[3]
+
+
+class OwnCode:
+    """The parts of the output that come from the files that `is_own` accepts, joined."""
+
+    def __init__(self, output: bytes, resolve: Resolve, is_own: Callable[[str], bool]) -> None:
+        self._starts: list[int] = []
+        self._origins: list[tuple[int, Place]] = []  # (offset in the output, its place)
+        parts: list[str] = []
+        length = 0
+        owned: dict[bytes, str | None] = {}
+        markers = list(_MARKER.finditer(output))
+        for marker, end in zip(markers, [*(m.start() + 1 for m in markers[1:]), len(output)], strict=False):
+            if marker[2] not in owned:
+                path = resolve(unescape(marker[2]))
+                owned[marker[2]] = path if is_own(path) else None
+            if (own := owned[marker[2]]) and end > marker.end() + 1:
+                self._starts.append(length)
+                self._origins.append((marker.end() + 1, Place(own, int(marker[1]))))
+                # Latin-1 keeps offsets equal to the output's.
+                parts.append(output[marker.end() + 1 : end].decode("latin-1"))
+                length += len(parts[-1])
+        self.text = "".join(parts)
+
+    @cached_property
+    def masked(self) -> str:
+        return re.sub(r"(?m)^ *#.*", lambda m: " " * len(m[0]), source.mask(self.text))
+
+    @cached_property
+    def declarations(self) -> list[Declaration]:
+        return declarations(self.masked, bracket_pairs(self.masked))
+
+    def is_host_function(self, found: Declaration) -> bool:
+        """A function that neither holds device code nor can be evaluated by the compiler."""
+        head, body = self.masked[found.start : found.body], self.masked[found.body : found.end]
+        return bool(found.name) and not _DEVICE_CODE.search(head) and "((device))" not in body
+
+    def place_at(self, offset: int) -> Place:
+        index = bisect_right(self._starts, offset) - 1
+        place = self._origins[index][1]
+        lines = bisect_left(self._line_ends, offset) - bisect_left(self._line_ends, self._starts[index])
+        return Place(place.file, place.line + lines)
+
+    @cached_property
+    def _line_ends(self) -> list[int]:
+        return [match.start() for match in re.finditer("\n", self.text)]
+
+    def output_offset(self, offset: int) -> int:
+        index = bisect_right(self._starts, offset) - 1
+        return self._origins[index][0] + offset - self._starts[index]
+
+    def lines(self) -> Iterator[tuple[int, Place, str]]:
+        """(offset, place, text) of each line that is not blank."""
+        for start, end, (_, place) in zip(
+            self._starts, [*self._starts[1:], None], self._origins, strict=False
+        ):
+            for index, line in enumerate(self.text[start:end].split("\n")):
+                if line.strip():
+                    yield start, Place(place.file, place.line + index), line
+                start += len(line) + 1

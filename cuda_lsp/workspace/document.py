@@ -1,0 +1,96 @@
+"""An open file, and the results that are still worth showing on it."""
+
+import asyncio
+from operator import attrgetter
+
+from msgspec import Struct
+
+from cuda_lsp.ide.snapshot import Rendered, Snapshot
+from cuda_lsp.model.binary import Binary, Stage
+from cuda_lsp.settings import Settings
+from cuda_lsp.syntax import source
+from cuda_lsp.workspace.scheduler import Result, Unit
+from cuda_lsp.workspace.unit_search import UnitSearch
+
+
+class DocumentResult(Struct, eq=False):
+    result: Result
+    text: str
+    siblings: list[Binary]  # of other architectures and other units, for the same text
+    alone: Binary | None = None
+    rendered: Rendered | None = None
+    outdated: bool = True
+
+
+class Document:
+    def __init__(self, uri: str, path: str, text: str, version: int) -> None:
+        self.uri, self.path, self.text, self.version = uri, path, text, version
+        self.unit: Unit | None = None
+        self.search = UnitSearch(path, [path])
+        self.selection: dict[str, str] = {}
+        self.baseline_texts = {path: text}
+        self.baseline: Binary | None = None
+        self.entries: list[DocumentResult] = []  # newest first
+        self.attaching: asyncio.Task[None] | None = None
+        self.rendering: asyncio.Task[None] | None = None
+        self._snapshot: tuple[object, Snapshot] | None = None
+
+    def snapshot(self, settings: Settings) -> Snapshot:
+        results = [
+            (entry.rendered, entry.result.is_current and entry.result.unit is self.unit)
+            for entry in self.entries
+            if entry.rendered
+        ]
+        state = self.text, results, settings
+        if self._snapshot is None or self._snapshot[0] != state:
+            self._snapshot = state, Snapshot(self.text, results, settings)
+        return self._snapshot[1]
+
+    def text_in(self, result: Result) -> str | None:
+        """This file's text as the result saw it, if that is known."""
+        if self.path in result.texts:
+            return result.texts[self.path]
+        seen = result.binary.sources.own.get(self.path)
+        return self.text if seen == source.digest(self.text) else None
+
+    def add(self, result: Result) -> None:
+        if (text := self.text_in(result)) is None:
+            return
+        self.entries.insert(0, DocumentResult(result, text, []))
+        binary = result.binary
+        if binary.stage >= Stage.FIGURES and not binary.failed and self._is_baseline(binary):
+            self.baseline = binary
+
+    @property
+    def is_left_out(self) -> bool:
+        """Its unit compiled without including it."""
+        last = self.entries[0].result if self.entries else None
+        if last is None or last.unit is not self.unit or last.binary.failed:
+            return False
+        return self.path not in last.binary.sources.own
+
+    def prune(self) -> None:
+        """Keeps each result that can show something which no newer one can."""
+        kept, best = [], -1
+        for entry in self.entries:
+            binary = entry.result.binary
+            only_errors = binary.failed and not binary.functions
+            shown_stage = min(binary.stage, Stage.FIGURES if binary.failed else Stage.LINES)
+            worth = Stage.SOME_FIGURES if only_errors else shown_stage
+            if best < 0 or (worth > best and not only_errors):
+                kept.append(entry)
+                best = worth if entry.rendered else best
+        self.entries = kept
+
+    def baseline_for(self, binary: Binary) -> Binary | None:
+        """A baseline from other flags or another architecture would show changes that no edit made."""
+        how = attrgetter("arch", "toolkit", "command")
+        return self.baseline if self.baseline and how(self.baseline) == how(binary) else None
+
+    def _is_baseline(self, binary: Binary) -> bool:
+        if earlier := self.baseline_for(binary):
+            return earlier.stage < binary.stage and earlier.sources.own == binary.sources.own
+        own = binary.sources.own
+        return all(
+            own[path] == source.digest(text) for path, text in self.baseline_texts.items() if path in own
+        )
