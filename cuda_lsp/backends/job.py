@@ -15,14 +15,13 @@ from msgspec import Struct
 from cuda_lsp.backends import inputs
 from cuda_lsp.backends.overlay import Needs, Overlay
 from cuda_lsp.backends.plan import RESPONSE_FILE, SOURCE
-from cuda_lsp.backends.toolchain import INCLUDE_VARIABLES
 from cuda_lsp.backends.tools import Tools
 from cuda_lsp.host.cache import key_of
 from cuda_lsp.host.failures import Output
 from cuda_lsp.host.files import is_within, read_source, text_of
 from cuda_lsp.host.processes import Runner
 from cuda_lsp.model.binary import Place
-from cuda_lsp.model.command import PATH_OPTIONS, Command, Target
+from cuda_lsp.model.command import INCLUDE_VARIABLES, PATH_OPTIONS, Command, Target
 from cuda_lsp.project.sources import HEADER_ENDINGS
 from cuda_lsp.syntax import source
 from cuda_lsp.syntax.line_directives import tagged

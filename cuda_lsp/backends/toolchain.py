@@ -25,7 +25,6 @@ _INSTALL_FOLDERS = (
 # The Command already holds what the first three add; the others make the host compiler write files.
 _DROPPED_VARIABLES = {"NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"}
 _DROPPED_VARIABLES |= {"DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES"}
-INCLUDE_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "INCLUDE")
 
 
 def safe_environment(barred: Collection[str]) -> dict[str, str]:

@@ -23,7 +23,7 @@ from cuda_lsp.host.cache import key_of
 from cuda_lsp.host.failures import Output
 from cuda_lsp.host.files import signature
 from cuda_lsp.host.processes import Runner
-from cuda_lsp.model.command import Command, Target
+from cuda_lsp.model.command import INCLUDE_VARIABLES, Command, Target
 from cuda_lsp.model.errors import Fault, UserError
 
 DEFAULT_TARGET = Target("compute_80", "sm_80")
@@ -107,7 +107,7 @@ class ToolFinder:
             system.find_program(name, [*own, *toolchain.path_of(environment)]) for name in ("ptxas", "gcc")
         ]
         programs = (nvcc, *(step[0] for step in steps), *filter(None, others), *disassemblers)
-        includes = [environment.get(name) for name in toolchain.INCLUDE_VARIABLES]
+        includes = [environment.get(name) for name in INCLUDE_VARIABLES]
         folders = include_folders(variables) or (os.path.realpath(os.path.join(own[0], "..", "include")),)
         return Tools(
             nvcc=nvcc,

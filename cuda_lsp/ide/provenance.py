@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from cuda_lsp.ide import markdown as md
 from cuda_lsp.ide.types import count
 from cuda_lsp.model.binary import Binary
-from cuda_lsp.model.command import NOT_NEEDED, WRITES_A_FILE, Command
+from cuda_lsp.model.command import ROUTINE_DROPS, Command
 
 _MAX_DROPPED, _MAX_FLAGS_LENGTH = 8, 400
 
@@ -37,7 +37,7 @@ def provenance(binary: Binary) -> Iterator[str]:
     flags = flags if len(flags) <= _MAX_FLAGS_LENGTH else f"{flags[:_MAX_FLAGS_LENGTH]}…"
     unit = md.code(os.path.basename(command.unit))
     yield f"{binary.toolkit} compiled {unit} with {md.code(flags)}, from {md.plain(command.origin)}."
-    notable = [each for each in command.dropped if each.reason not in (NOT_NEEDED, WRITES_A_FILE)]
+    notable = [each for each in command.dropped if each.reason not in ROUTINE_DROPS]
     listed = [f"{md.code(each.flag[:80])} ({md.plain(each.reason)})" for each in notable[:_MAX_DROPPED]]
     if others := len(command.dropped) - len(listed):
         listed.append(f"{count(others, 'other flag' if listed else 'flag')} that `cuda-lsp doctor` lists")

@@ -1,11 +1,41 @@
 """How a unit is compiled, in a form that is safe to run."""
 
+from enum import StrEnum
+
 from msgspec import Struct
 
 PATH_OPTIONS = frozenset({"-I", "-isystem", "-iquote", "-idirafter", "-include", "-imacros"})
+INCLUDE_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "INCLUDE")  # environment variables that act like -I
 
 
-NOT_NEEDED, WRITES_A_FILE = "not needed", "writes a file"  # reasons for dropping that change no figure
+class DropReason(StrEnum):
+    NOT_NEEDED = "not needed"
+    WRITES_A_FILE = "writes a file"
+    HIDES_FIGURES = "warnings as errors would hide the figures"
+    LAUNCHER = "a launcher, which is not run"
+    OTHER_PROGRAM = "unsafe: another program, which is not run"
+    DEBUG = "turns optimisation off; keepDebug keeps it"
+    UNKNOWN = "not a known flag"
+    RUNS_A_PROGRAM = "unsafe: could run a program"
+    SHELL_CHARACTERS = "unsafe: holds characters that a shell acts on"
+    UNCHECKED_INPUT = "unsafe: reads input that is not checked"
+    REPLACES_TOOLKIT = "unsafe: replaces a part of the toolkit"
+    NOT_A_MACRO = "unsafe: not a macro name"
+    NAMED_BY_PROJECT = "unsafe: .cuda-lsp.toml cannot name a program"
+    NOT_A_COMPILER = "unsafe: not a known compiler"
+    UNTRUSTED = "unsafe: inside the workspace, and not trusted"
+    NOT_FOUND = "not found"
+    WINDOWS_PROGRAM = "a Windows program"
+
+
+ROUTINE_DROPS = frozenset({DropReason.NOT_NEEDED, DropReason.WRITES_A_FILE})
+# -G does change the figures, but it has a note of its own.
+_HARMLESS_DROPS = ROUTINE_DROPS | {
+    DropReason.HIDES_FIGURES,
+    DropReason.LAUNCHER,
+    DropReason.OTHER_PROGRAM,
+    DropReason.DEBUG,
+}
 
 
 class Target(Struct, frozen=True):
@@ -19,7 +49,7 @@ class Dropped(Struct, frozen=True):
     """A part of the build's command that was left out, and why in a few words."""
 
     flag: str
-    reason: str
+    reason: DropReason
 
 
 class Command(Struct, frozen=True):
@@ -38,7 +68,14 @@ class Command(Struct, frozen=True):
     # values are any text. They travel in a response file, which no shell reads.
     preprocessor: tuple[tuple[str, str], ...] = ()
     targets: tuple[Target, ...] = ()  # the first is shown; empty leaves it to the local GPU
+    # The virtual architectures that the build compiles together, or `all` or `all-major`.
+    built_archs: tuple[str, ...] = ()
+    # How the command writes the unit and each of its paths, which decides `__FILE__`.
+    spellings: tuple[tuple[str, str], ...] = ()
+    prefix_maps: tuple[tuple[str, str], ...] = ()  # the command's own -fmacro-prefix-map, in order
+    foreign_folders: tuple[str, ...] = ()  # the include folders that belong to another project
     relocatable: bool = False  # -rdc or -dlto: the figures are from before linking
+    link_time_optimised: bool = False  # -dlto: the linker compiles every kernel anew
     debug_dropped: bool = False  # the build itself has -G
     translated: bool = False  # the build uses clang
     borrowed: bool = False  # from a neighbour's entry
@@ -51,3 +88,8 @@ class Command(Struct, frozen=True):
     def paths(self) -> list[str]:
         """The folders and files that the preprocessor is pointed to."""
         return [value for option, value in self.preprocessor if option in PATH_OPTIONS]
+
+    @property
+    def dropped_that_may_matter(self) -> list[Dropped]:
+        """Without these the figures may not be the build's."""
+        return [each for each in self.dropped if each.reason not in _HARMLESS_DROPS]

@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from itertools import chain
 
 from cuda_lsp.host.files import absolute, is_within, with_real_folder
-from cuda_lsp.model.command import Dropped
-from cuda_lsp.project.nvcc_options import SHELL_CHARACTERS
+from cuda_lsp.model.command import Dropped, DropReason
 from cuda_lsp.project.trust import Trust
 
 _VERSION = r"(-?\d[\d.]*)?(\.exe)?"
@@ -91,21 +90,21 @@ class CompilerGate:
             self.dropped.append(Dropped(written, reason))
         return None if reason else path
 
-    def _objection(self, path: str, name: re.Pattern[str]) -> str | None:
+    def _objection(self, path: str, name: re.Pattern[str]) -> DropReason | None:
         if not is_named(path, name):
-            return "unsafe: not a known compiler"
+            return DropReason.NOT_A_COMPILER
         if _ACTIVE_IN_QUOTES.search(path):
-            return SHELL_CHARACTERS
+            return DropReason.SHELL_CHARACTERS
         if not (os.path.isabs(path) and os.path.isfile(path) and os.access(path, os.X_OK)):
-            return "not found"
+            return DropReason.NOT_FOUND
         if path.lower().endswith(".exe") and os.name != "nt":
-            return "a Windows program"
+            return DropReason.WINDOWS_PROGRAM
         if not self._is_supplied(path):
             return None
         decision = self._trust.decision(path)
         if decision is None:
             self.untrusted.append(path)
-        return None if decision else "unsafe: inside the workspace, and not trusted"
+        return None if decision else DropReason.UNTRUSTED
 
     def _is_supplied(self, path: str) -> bool:
         # A link in the workspace chooses the program even if its target lies outside.

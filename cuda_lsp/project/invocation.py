@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import takewhile
 from typing import NamedTuple
 
-from cuda_lsp.model.command import Dropped
+from cuda_lsp.model.command import INCLUDE_VARIABLES, Dropped, DropReason
 from cuda_lsp.project import clang
 from cuda_lsp.project.compilers import CLANG_NAME, NVCC_NAME, is_named
 from cuda_lsp.project.database import Entry
-from cuda_lsp.project.nvcc_options import NVCC, RUNS_A_PROGRAM, Argument
+from cuda_lsp.project.nvcc_options import NVCC, Argument
 from cuda_lsp.project.options_files import OptionsFiles
 from cuda_lsp.project.words import split_options_file, split_posix, split_windows
 
@@ -67,11 +67,17 @@ def invocation_of(entry: Entry, folder: str) -> Invocation:
             name, _, value = word.partition("=")
             assignments[name] = value
         if not word.startswith("NVCC_"):
-            routine = _ASSIGNMENT.match(word) or is_named(word, _USUAL_LAUNCHER)
-            dropped.append(Dropped(word, "a launcher, which is not run" if routine else RUNS_A_PROGRAM))
+            dropped.append(Dropped(word, _reason_before_compiler(word)))
     if after := words[at + 1 + len(arguments) :]:
-        dropped.append(Dropped(" ".join(after), RUNS_A_PROGRAM))
+        dropped.append(Dropped(" ".join(after), DropReason.OTHER_PROGRAM))
     return Invocation(folder, words[at], arguments, assignments, tuple(dropped), entry.is_windows)
+
+
+def _reason_before_compiler(word: str) -> DropReason:
+    if word.partition("=")[0] in INCLUDE_VARIABLES:
+        return DropReason.UNKNOWN
+    routine = _ASSIGNMENT.match(word) or is_named(word, _USUAL_LAUNCHER)
+    return DropReason.LAUNCHER if routine else DropReason.RUNS_A_PROGRAM
 
 
 def _compiler_index(words: list[str]) -> int:

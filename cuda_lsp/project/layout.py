@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from cuda_lsp.host.files import StatCache, is_within, parents
@@ -10,6 +11,7 @@ from cuda_lsp.project.database import JSON_NAME, NINJA_NAME
 
 BUILD_FOLDER = re.compile(r"_?build(dir)?([-_.].*)?|cmake-build.*|.*[-_]build|out", re.I)
 _MAX_CONFIGURATIONS = 32
+_PROJECT_MARKERS = (".git", "LICENSE", "LICENSE.txt", "LICENSE.TXT", "pyvenv.cfg", "conda-meta")
 
 
 class DatabaseLocation(NamedTuple):
@@ -75,6 +77,19 @@ class Layout:
             return self._subfolders.get(folder)
         except OSError:
             return []
+
+
+def foreign_folders(include_folders: Sequence[str], unit: str, roots: Sequence[str]) -> tuple[str, ...]:
+    """Those that belong to another project: outside the roots, or in a checkout or environment below one."""
+
+    def is_foreign(folder: str) -> bool:
+        apart = list(takewhile(lambda each: not is_within(unit, each), (folder, *parents(folder))))
+        if any(os.path.exists(os.path.join(each, name)) for each in apart for name in _PROJECT_MARKERS):
+            return True
+        # A folder beside one of the unit's own, as in `-I../include`, is the project's wherever the root is.
+        return len(apart) > 1 and not any(is_within(folder, root) for root in roots)
+
+    return tuple(filter(is_foreign, map(os.path.realpath, filter(os.path.isdir, include_folders))))
 
 
 def _places_in(folder: str, owner: str) -> list[DatabaseLocation]:

@@ -1,10 +1,10 @@
-"""Lays the build's command, `.cuda-lsp.toml` and the user's settings into one Command."""
+"""Merges the build's command, `.cuda-lsp.toml` and the user's settings into one Command."""
 
 import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cuda_lsp.model.command import Command, Dropped
+from cuda_lsp.model.command import Command, Dropped, DropReason
 from cuda_lsp.project.compilers import CompilerGate, locate
 from cuda_lsp.project.config import CONFIG_NAME, ConfigSection
 from cuda_lsp.project.flags import Flags, FlagSource
@@ -45,7 +45,7 @@ def merge_command(unit: str, sources: CommandSources, gate: CompilerGate) -> Com
 
     config_folder = os.path.dirname(sources.config_path)
     if named := apply(sources.config_path, config.flags, config_folder, settings.keep_debug):
-        flags.dropped.append(Dropped(f"-ccbin {named}", f"unsafe: {CONFIG_NAME} cannot name a program"))
+        flags.dropped.append(Dropped(f"-ccbin {named}", DropReason.NAMED_BY_PROJECT))
     if config.archs:
         flags.targets = configured_targets(config.archs, build_targets, sources.config_path)
 
@@ -73,6 +73,10 @@ def merge_command(unit: str, sources: CommandSources, gate: CompilerGate) -> Com
         flags=flags.kept,
         preprocessor=flags.preprocessor,
         targets=flags.targets,
+        built_archs=flags.virtual_archs,
+        spellings=tuple(flags.spellings.items()),
+        prefix_maps=tuple(flags.prefix_maps),
+        link_time_optimised=flags.link_time_optimised,
         relocatable=flags.relocatable,
         debug_dropped=flags.debug_dropped,
         translated=build.is_clang,

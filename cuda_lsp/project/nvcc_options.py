@@ -4,12 +4,7 @@ from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
-from cuda_lsp.model.command import NOT_NEEDED, WRITES_A_FILE
-
-HIDES_FIGURES = "warnings as errors would hide the figures"
-UNKNOWN = "not a known flag"
-RUNS_A_PROGRAM = "unsafe: could run a program"
-SHELL_CHARACTERS = "unsafe: holds characters that a shell acts on"
+from cuda_lsp.model.command import DropReason
 
 
 class Role(Enum):
@@ -17,6 +12,7 @@ class Role(Enum):
     KEEP_EACH = auto()
     MACRO = auto()
     PATH = auto()
+    PREFIX_MAP = auto()  # changes `__FILE__`
     FORWARD = auto()  # options for one of nvcc's tools
     TARGET = auto()
     RELOCATABLE = auto()
@@ -28,11 +24,11 @@ class Role(Enum):
 class Option(NamedTuple):
     name: str  # the canonical spelling
     takes_value: bool
-    role: Role | str  # a string is the reason to drop it
+    role: Role | DropReason
 
 
 # Each word is an option's spellings, canonical first, and ends in `=` if it takes a value.
-_NVCC: dict[Role | str, str] = {
+_NVCC: dict[Role | DropReason, str] = {
     Role.KEEP: """
         -std|--std= -stdlib|--stdlib= -O|--optimize= -Ofc|--Ofast-compile= -dopt|--dopt=
         -maxrregcount|--maxrregcount= --use_fast_math|-use_fast_math -ftz|--ftz= -fmad|--fmad=
@@ -69,19 +65,19 @@ _NVCC: dict[Role | str, str] = {
     Role.DEBUG: "-G|--device-debug",
     Role.HOST_COMPILER: "-ccbin|--compiler-bindir=",
     Role.OPTIONS_FILE: "-optf|--options-file=",
-    HIDES_FIGURES: "-Werror|--Werror= -diag-error|--diag-error=",
-    WRITES_A_FILE: """
+    DropReason.HIDES_FIGURES: "-Werror|--Werror= -diag-error|--diag-error=",
+    DropReason.WRITES_A_FILE: """
         -o|--output-file= -odir|--output-directory= -MF|--dependency-output= -time|--time=
         -MD|--generate-dependencies-with-compile -MMD|--generate-nonsystem-dependencies-with-compile
         -keep|--keep -keep-dir|--keep-dir= -save-temps|--save-temps -clean|--clean-targets
         -objtemp|--objdir-as-tempdir -fdevice-time-trace|--fdevice-time-trace=
     """,
-    RUNS_A_PROGRAM: "-run|--run -run-args|--run-args= -arbin|--archiver-binary=",
-    "unsafe: replaces a part of the toolkit": """
+    DropReason.RUNS_A_PROGRAM: "-run|--run -run-args|--run-args= -arbin|--archiver-binary=",
+    DropReason.REPLACES_TOOLKIT: """
         -ldir|--libdevice-directory= -target-dir|--target-directory= -noprof|--dont-use-profile
         -apply-controls|--apply-controls= -qpp-config|--qpp-config=
     """,
-    NOT_NEEDED: """
+    DropReason.NOT_NEEDED: """
         -c|--compile -cuda|--cuda -cubin|--cubin -fatbin|--fatbin -ptx|--ptx -optix-ir|--optix-ir
         -ltoir|--ltoir -tile-only|--tile-only -tilebc|--tilebc -tilecubin|--tilecubin
         -tilefatbin|--tilefatbin -E|--preprocess -M|--generate-dependencies
@@ -119,7 +115,7 @@ class Argument(NamedTuple):
 class Grammar:
     """Options in NVIDIA's style: `-name value`, `-name=value`, and `-Xvalue` for the letters in `joined`."""
 
-    def __init__(self, table: dict[Role | str, str], joined: str = "") -> None:
+    def __init__(self, table: dict[Role | DropReason, str], joined: str = "") -> None:
         self._joined = joined
         self.options: dict[str, Option] = {}
         for role, words in table.items():

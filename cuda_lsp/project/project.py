@@ -15,7 +15,7 @@ from cuda_lsp.project.config import CONFIG_NAME, Config, load_config
 from cuda_lsp.project.database import Database, load_database
 from cuda_lsp.project.includes import MAX_FILES, IncludeGraph, IncludeScanner
 from cuda_lsp.project.invocation import Invocation, invocation_of
-from cuda_lsp.project.layout import DatabaseLocation, Layout
+from cuda_lsp.project.layout import DatabaseLocation, Layout, foreign_folders
 from cuda_lsp.project.merge import CommandSources, merge_command
 from cuda_lsp.project.ranking import best_first
 from cuda_lsp.project.sources import sources_under
@@ -74,7 +74,9 @@ class Project:
             settings_folder=self._settings_folder,
             inputs=_inputs(around, config_path),
         )
-        return replace(merge_command(unit, sources, CompilerGate(_guarded(around), self._trust)), link=link)
+        command = merge_command(unit, sources, CompilerGate(_guarded(around), self._trust))
+        foreign = foreign_folders(command.paths, unit, around.workspace)
+        return replace(command, link=link, foreign_folders=foreign)
 
     def policy_for(self, path: str) -> FilePolicy:
         source, config = self._config(self._layout.folders_above(path))

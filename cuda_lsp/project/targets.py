@@ -24,14 +24,9 @@ def target_named(name: str, source: str) -> Target | None:
 
 def targets_of_flags(flags: Sequence[tuple[str, str]], source: str) -> tuple[Target, ...]:
     """From (option, value) pairs of -arch, -code and -gencode. Those that get machine code come first."""
-    requests = [_gencode(value) for name, value in flags if name == "-gencode"]
-    if arch := dict(flags).get("-arch"):
-        codes = [code for name, value in flags if name == "-code" for code in _items(value)]
-        requests.append((arch, codes or [arch]))
-
     assembled: list[Target] = []
     virtual_only: list[Target] = []
-    for arch, codes in requests:
+    for arch, codes in _requests(flags):
         if own := target_named(arch, source):
             reals = [target_named(code, source) for code in codes if not code.startswith("compute_")]
             assembled += [Target(own.virtual, real.real) for real in reals if real]
@@ -40,11 +35,26 @@ def targets_of_flags(flags: Sequence[tuple[str, str]], source: str) -> tuple[Tar
     return _one_per_real(assembled + virtual_only)
 
 
+def virtual_archs_of_flags(flags: Sequence[tuple[str, str]], source: str) -> tuple[str, ...]:
+    """What `__CUDA_ARCH_LIST__` is made of. Only nvcc knows what `all` and `all-major` stand for."""
+    names = [arch for arch, _ in _requests(flags) if arch != "native"]
+    return tuple(target.virtual if (target := target_named(name, source)) else name for name in names)
+
+
 def configured_targets(names: Sequence[str], build: Sequence[Target], source: str) -> tuple[Target, ...]:
     """An architecture that the build has keeps the build's `__CUDA_ARCH__`."""
     built = {target.real: target for target in build}
     named = (target_named(name, source) for name in names)
     return _one_per_real(built.get(target.real, target) for target in named if target)
+
+
+def _requests(flags: Sequence[tuple[str, str]]) -> list[tuple[str, list[str]]]:
+    """Each architecture with the codes that are asked of it."""
+    requests = [_gencode(value) for name, value in flags if name == "-gencode"]
+    if arch := dict(flags).get("-arch"):
+        codes = [code for name, value in flags if name == "-code" for code in _items(value)]
+        requests.append((arch, codes or [arch]))
+    return requests
 
 
 def _gencode(value: str) -> tuple[str, list[str]]:
