@@ -8,16 +8,17 @@ from typing import IO
 
 from msgspec.structs import replace
 
-from cuda_lsp.analysis.profile import profile, with_live_registers
+from cuda_lsp.analysis.summary import summarize, with_live_registers
 from cuda_lsp.backends.assembler import Assembler, Batch
 from cuda_lsp.backends.job import Job, Step, together
 from cuda_lsp.backends.plan import CUBIN
 from cuda_lsp.host import system
+from cuda_lsp.isa import nvdisasm
+from cuda_lsp.isa.instruction import Frames
 from cuda_lsp.isa.ptx import Slice
 from cuda_lsp.model.binary import Place
 from cuda_lsp.model.code import Chain, Code
 from cuda_lsp.model.errors import Fault
-from cuda_lsp.parse import sass
 
 _NOTHING_BY_LINE = "so nothing is known about single lines"
 _CEILING = 255
@@ -97,18 +98,18 @@ class Disassembler:
 
 
 def _code(each: Slice, text: str) -> Code:
-    def chain_of(frames: sass.Frames) -> Chain:
+    def chain_of(frames: Frames) -> Chain:
         places = (Place(each.module.file_named(file), line) for file, line in frames)
         return tuple(each.index[place] for place in places if place in each.index)
 
-    return profile(sass.parse_section(text), chain_of, each.blocks())
+    return summarize(nvdisasm.parse_function(text), chain_of, each.blocks())
 
 
 def _with_live(code: Code, text: str) -> Code:
-    return with_live_registers(code, sass.parse_live(text))
+    return with_live_registers(code, nvdisasm.parse_live(text))
 
 
 def _sections(listing: IO[bytes]) -> Iterator[tuple[str, str]]:
     listing.seek(0)
     text = io.TextIOWrapper(listing, encoding="latin-1")
-    return sass.sections(iter(partial(text.read, 1 << 19), ""))
+    return nvdisasm.sections(iter(partial(text.read, 1 << 19), ""))

@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from cuda_lsp.analysis.architectures import KNOWN_ARCHS
 from cuda_lsp.analysis.lines import CompiledFunction
-from cuda_lsp.features.opcodes import opcode_hover
 from cuda_lsp.host.files import text_of
 from cuda_lsp.ide.figure_cells import figure_summary
 from cuda_lsp.ide.groups import KernelGroup
 from cuda_lsp.ide.listings import AnnotatedListing, listing
 from cuda_lsp.ide.markdown import without_links
+from cuda_lsp.ide.opcode_hover import opcode_hover
 from cuda_lsp.ide.snapshot import Layer
 from cuda_lsp.lsp import payloads
 from cuda_lsp.lsp.client import Client

@@ -9,7 +9,7 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcException, JsonRpcInvalidParams
 from pygls.lsp.server import LanguageServer
 
-from cuda_lsp.features.opcodes import opcode_hover
+from cuda_lsp.ide.opcode_hover import opcode_hover
 from cuda_lsp.ide.types import Action, CommandLink
 from cuda_lsp.lsp import convert
 from cuda_lsp.lsp.client import Client

@@ -3,7 +3,8 @@ import subprocess
 
 import pytest
 
-from cuda_lsp.features.opcodes import explain_ptx, explain_sass
+from cuda_lsp.ide.opcode_hover import explain_ptx, explain_sass
+from cuda_lsp.isa.table import OPCODES
 
 
 def test_parts_come_in_order():
@@ -37,3 +38,8 @@ def test_real_opcodes_are_known(raw_nvcc, wheel_toolkit, source, arch):
     ):
         assert mnemonics
         assert {mnemonic for mnemonic in mnemonics if not explain(mnemonic)} == set()
+
+
+def test_every_opcode_of_the_table_is_explained():
+    assert [name for name in OPCODES if not dict(explain_sass(name))[name].endswith(".")] == []
+    assert "cluster" in dict(explain_sass("CGAERRBAR"))["CGAERRBAR"]

@@ -6,10 +6,10 @@ from lsprotocol import types
 from markdown_it import MarkdownIt
 
 from cuda_lsp.ide import markdown
+from cuda_lsp.isa import nvdisasm
 from cuda_lsp.isa.ptx import Module, Slice
 from cuda_lsp.lsp.convert import Positions
 from cuda_lsp.model.binary import Place
-from cuda_lsp.parse import sass
 from cuda_lsp.syntax.annotations import annotations
 from cuda_lsp.syntax.compiler_output import parse_messages
 from cuda_lsp.syntax.launches import find_launches
@@ -111,10 +111,13 @@ def test_any_ptx_splits_into_functions_from_its_text(text):
     st.integers(1, 9),
 )
 def test_a_listing_reads_the_same_in_chunks_of_any_size(text, size):
-    whole = list(sass.sections([text + "\n"]))
-    assert list(sass.sections((text + "\n")[at : at + size] for at in range(0, len(text) + 1, size))) == whole
-    for section in (sass.parse_section(part) for _, part in whole):
-        assert len(section.texts) == len(section.addresses) == len(section.frames)
+    whole = list(nvdisasm.sections([text + "\n"]))
+    assert (
+        list(nvdisasm.sections((text + "\n")[at : at + size] for at in range(0, len(text) + 1, size)))
+        == whole
+    )
+    for function in (nvdisasm.parse_function(part) for _, part in whole):
+        assert all(routine.span.stop <= len(function.instructions) for routine in function.routines)
 
 
 @seeded

@@ -3,29 +3,18 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from msgspec import Struct, field
+from cuda_lsp.isa.function import MachineFunction
+from cuda_lsp.isa.instruction import Frames, Instruction, parse_mnemonic
 
 _SECTION = re.compile(r"\n\t\.section\t\.text\.([^,\n]+),")
 _ITEM = re.compile(
-    r"\n(?: +/\*([0-9a-f]{4,})\*/ +\{? *([^;\n]*)"
+    r"\n(?: +/\*([0-9a-f]{4,})\*/ +\{? *((?:@[^\s;]+ +)?([^\s;]*)[^;\n]*)"
     r"|((?:\t//## File [^\n]*\n)*\t//## File [^\n]*)|([^\s/][^\s:]*):)"
 )
 _FRAME = re.compile(r'(?:File|inlined at) "(.*?)", line (\d+)')
 _LIVE = re.compile(r"\n +/\*[0-9a-f]{4,}\*/[^\n/]*// \| *(\d*)")
 _SPILL_MARK = '"SpillRefill"'
-
-Frames = tuple[tuple[str, int], ...]
-
-
-class Section(Struct):
-    """One function's section. The lists hold one entry per instruction; padding is left out."""
-
-    addresses: list[int] = field(default_factory=list)
-    texts: list[str] = field(default_factory=list)
-    frames: list[Frames] = field(default_factory=list)  # innermost first; empty without line records
-    spills: set[int] = field(default_factory=set)
-    labels: dict[str, int] = field(default_factory=dict)
-    routines: list[tuple[str, int]] = field(default_factory=list)  # (symbol, first instruction)
+_TARGETS = re.compile(r'"BRANCH_TARGETS ([^"]*)"')
 
 
 def sections(chunks: Iterable[str]) -> Iterator[tuple[str, str]]:
@@ -45,40 +34,45 @@ def sections(chunks: Iterable[str]) -> Iterator[tuple[str, str]]:
         yield symbol, "".join(parts) + rest
 
 
-def parse_section(text: str) -> Section:
-    section = Section()
+def parse_function(text: str) -> MachineFunction:
+    """From the text of its section."""
+    instructions: list[Instruction] = []
+    labels: dict[str, int] = {}
+    entries: list[tuple[str, int]] = []
     frames: Frames = ()
     known: dict[str, Frames] = {}
-    for address, instruction, record, label in _ITEM.findall(text):
-        if address:
-            if "(*" in instruction:
-                if _SPILL_MARK in instruction:
-                    section.spills.add(len(section.texts))
-                instruction = instruction[: instruction.index("(*")]
-            section.addresses.append(int(address, 16))
-            section.texts.append(instruction.rstrip())
-            section.frames.append(frames)
+    for address, line, name, record, label in _ITEM.findall(text):
+        if address and "(*" in line:
+            line, _, notes = line.partition("(*")
+            targets = tuple(found[1].split(",")) if (found := _TARGETS.search(notes)) else ()
+            instructions.append(
+                Instruction(
+                    int(address, 16),
+                    line.rstrip(),
+                    parse_mnemonic(name),
+                    frames,
+                    _SPILL_MARK in notes,
+                    targets,
+                )
+            )
+        elif address:
+            instructions.append(Instruction(int(address, 16), line.rstrip(), parse_mnemonic(name), frames))
         elif record:
             if record not in known:
                 known[record] = _frames(record)
             frames = known[record]
         elif label.startswith("."):
-            section.labels[label] = len(section.texts)
+            labels[label] = len(instructions)
         else:
-            section.routines.append((label, len(section.texts)))
+            entries.append((label, len(instructions)))
             frames = ()
-    _drop_padding(section)
-    return section
+    _drop_padding(instructions, labels)
+    return MachineFunction(instructions, labels, entries)
 
 
 def parse_live(text: str) -> list[int]:
     """Live general registers at each instruction of a section."""
     return [int(count or 0) for count in _LIVE.findall(text)]
-
-
-def mnemonic(instruction: str) -> str:
-    words = instruction.split(None, 2)
-    return (words[1] if words[0][0] == "@" and len(words) > 1 else words[0]) if words else ""
 
 
 def _frames(record: str) -> Frames:
@@ -89,12 +83,10 @@ def _frames(record: str) -> Frames:
     return tuple((file, int(line)) for file, line in found)
 
 
-def _drop_padding(section: Section) -> None:
+def _drop_padding(instructions: list[Instruction], labels: dict[str, int]) -> None:
     """A section ends with a branch to itself and NOPs, which never run."""
-    end = len(section.texts)
-    while end and section.texts[end - 1] == "NOP":
-        end -= 1
-    last = re.fullmatch(r"BRA `\((\S+)\)", section.texts[end - 1]) if end else None
-    if last and section.labels.get(last[1]) == end - 1:
-        end -= 1
-    del section.addresses[end:], section.texts[end:], section.frames[end:]
+    while instructions and instructions[-1].text == "NOP":
+        instructions.pop()
+    last = re.fullmatch(r"BRA `\((\S+)\)", instructions[-1].text) if instructions else None
+    if last and labels.get(last[1]) == len(instructions) - 1:
+        instructions.pop()

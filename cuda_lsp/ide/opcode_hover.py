@@ -3,20 +3,18 @@
 import re
 from collections.abc import Iterator
 
-from cuda_lsp.features.glossary import ptx_modifiers, ptx_opcodes, sass_modifiers, sass_opcodes
 from cuda_lsp.ide import markdown as md
+from cuda_lsp.isa.glossary import ptx_modifiers, ptx_opcodes, sass_modifiers
+from cuda_lsp.isa.table import OPCODES
 
 
 def explain_sass(mnemonic: str) -> list[tuple[str, str]]:
-    opcode, *modifiers = mnemonic.split(".")
-    meaning = sass_opcodes.OPCODES.get(opcode)
-    family = opcode
-    if meaning is None and sass_opcodes.UNIFORM_OPCODES.fullmatch(opcode):
-        family = opcode.removeprefix("U")
-        meaning = f"{sass_opcodes.OPCODES[family]} {sass_opcodes.UNIFORM}"
-    if meaning is None:
+    name, *modifiers = mnemonic.split(".")
+    opcode = OPCODES.get(name)
+    if opcode is None:
         return []
-    return [(opcode, meaning), *_explain_modifiers(family, modifiers, sass_modifiers.MODIFIERS)]
+    scope = opcode.uniform_of or name
+    return [(name, opcode.help), *_explain_modifiers(scope, modifiers, sass_modifiers.MODIFIERS)]
 
 
 def explain_ptx(mnemonic: str) -> list[tuple[str, str]]:

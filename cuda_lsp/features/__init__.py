@@ -1,1 +1,0 @@
-"""Pure: analysis, text and settings in; hints, hovers, findings, fixes and listings out."""

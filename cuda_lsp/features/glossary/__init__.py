@@ -1,1 +1,0 @@
-"""What the parts of SASS and PTX instructions mean. Data only."""

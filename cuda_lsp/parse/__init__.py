@@ -1,1 +1,0 @@
-"""Pure: text from tools and users in, data out."""
