@@ -1,26 +1,35 @@
 """The user's own settings, and what a project's `.cuda-lsp.toml` adds for a file."""
 
-from typing import Annotated, Literal, get_args
+from collections.abc import Mapping
+from difflib import get_close_matches
+from enum import StrEnum
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-FindingCode = Literal[
-    "compile", "spill", "local-memory", "advisory", "launch", "fp64", "division", "expectation"
-]
-FINDING_CODES: tuple[str, ...] = get_args(FindingCode)
+from cuda_lsp.model.diagnostic_code import DiagnosticCode
+
 Positive = Annotated[int, Meta(gt=0)]
 Count = Annotated[int, Meta(ge=0)]
+
+
+class LineHints(StrEnum):
+    """In the order in which a command goes through them."""
+
+    NOTABLE = "notable"
+    ALL = "all"
+    NONE = "none"
 
 
 class Settings(Struct, frozen=True, rename="camel"):
     nvcc: str | None = None
     archs: tuple[str, ...] = ()
     flags: tuple[str, ...] = ()
-    line_hints: Literal["all", "notable", "none"] = "notable"
+    line_hints: LineHints = LineHints.NOTABLE
     hint_width: Count = 0  # 0: no limit
-    disabled_diagnostics: tuple[FindingCode, ...] = ()
+    disabled_diagnostics: tuple[DiagnosticCode, ...] = ()
     keep_debug: bool = False
     auto_tune: bool = True  # what-if builds start unasked
     staged: bool = True  # False runs plain nvcc
@@ -38,12 +47,21 @@ class Settings(Struct, frozen=True, rename="camel"):
         looks = ("line_hints", "hint_width", "disabled_diagnostics", "auto_tune")
         return replace(other, **{name: getattr(self, name) for name in looks}) == self
 
-    def updated(self, changes: dict[str, object]) -> Settings:
-        """These settings with a client's on top. Raises msgspec.ValidationError, which names the key."""
-        merged = msgspec.to_builtins(self) | {
-            key: value for key, value in changes.items() if value is not None
-        }
-        return msgspec.convert({key: value for key, value in merged.items() if value != ""}, Settings)
+    def updated(self, changes: Mapping[str, object]) -> tuple[Settings, list[str]]:
+        """These settings with each valid change on top, and what is wrong with the others."""
+        settings, problems = self, []
+        for key, value in changes.items():
+            if key not in self.__struct_encode_fields__:
+                # A client keeps settings of its own in the same section, so only a near miss is told.
+                meant = get_close_matches(key, self.__struct_encode_fields__, 1, cutoff=0.8)
+                problems += [f"There is no setting {key}. It may be {name}." for name in meant]
+            elif value is not None:
+                merged = msgspec.to_builtins(settings) | {key: value}
+                try:
+                    settings = msgspec.convert({k: v for k, v in merged.items() if v != ""}, Settings)
+                except msgspec.ValidationError as error:
+                    problems.append(f"The setting {key} is not used. {str(error).partition(' - at')[0]}.")
+        return settings, problems
 
 
 class ExpectRule(Struct, frozen=True):
@@ -55,7 +73,7 @@ class ExpectRule(Struct, frozen=True):
 
 
 class FilePolicy(Struct, frozen=True):
-    """What `.cuda-lsp.toml` says about a file's findings."""
+    """What `.cuda-lsp.toml` says about a file's diagnostics."""
 
-    disabled_diagnostics: tuple[FindingCode, ...] = ()
+    disabled_diagnostics: tuple[DiagnosticCode, ...] = ()
     expectations: tuple[ExpectRule, ...] = ()

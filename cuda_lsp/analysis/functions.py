@@ -1,7 +1,7 @@
 """What each `__device__` function of a file became: a call, inlined code, or nothing."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal
+from enum import StrEnum
 
 from msgspec import Struct
 
@@ -13,6 +13,13 @@ from cuda_lsp.syntax.outline import Definition, Outline
 _Copies = dict[tuple[Place, ...], LineCost]
 
 
+class FunctionKind(StrEnum):
+    CALLED = "called"
+    INLINED = "inlined"
+    ALONE = "alone"  # nothing calls it, so it was compiled on its own
+    UNUSED = "unused"
+
+
 class Called(Struct, frozen=True):
     registers: int
     instructions: int
@@ -21,13 +28,13 @@ class Called(Struct, frozen=True):
 
 class DeviceFunction(Struct, frozen=True):
     definition: Definition
-    kind: Literal["called", "inlined", "alone", "unused"]
+    kind: FunctionKind
     called: Called | None = None
     sites: tuple[tuple[Place, LineCost], ...] = ()  # each inlined copy, with its call site
 
 
 class DeviceFunctions:
-    """`shown` has the use whose costs each line shows. `alone` has functions compiled on their own."""
+    """`shown` has the function whose costs each line shows. `alone` has functions compiled on their own."""
 
     def __init__(
         self,
@@ -51,13 +58,15 @@ class DeviceFunctions:
         sites = self._sites(definition, use) if use and use.function.place != place else ()
         called = self._called.get(definition)
         if called and (place in self._callees or not sites):
-            return DeviceFunction(definition, "called" if place in self._callees else "alone", called)
+            return DeviceFunction(
+                definition, FunctionKind.CALLED if place in self._callees else FunctionKind.ALONE, called
+            )
         head = self._outline.masked[definition.start : definition.name_start]
         if sites and (definition.is_device or "constexpr" in head):
-            return DeviceFunction(definition, "inlined", sites=sites)
+            return DeviceFunction(definition, FunctionKind.INLINED, sites=sites)
         if definition in self._alone and use is None:
-            return DeviceFunction(definition, "alone", self._alone[definition])
-        return DeviceFunction(definition, "unused") if definition.is_device else None
+            return DeviceFunction(definition, FunctionKind.ALONE, self._alone[definition])
+        return DeviceFunction(definition, FunctionKind.UNUSED) if definition.is_device else None
 
     def _sites(self, definition: Definition, use: CompiledFunction) -> tuple[tuple[Place, LineCost], ...]:
         if use.function.symbol not in self._copies:

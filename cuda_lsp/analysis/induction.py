@@ -1,8 +1,8 @@
 """How far a machine loop's counter moves in one trip, which tells how often the source loop was unrolled.
 
-The counter is the register that the closing branch's comparison tests. It is followed backwards once round the
-loop, and each instruction that writes it must be an unguarded addition of something that the loop leaves alone.
-Anything else, an unknown opcode included, gives no answer.
+The counter is the register that the closing branch's comparison tests. It is followed backwards once round
+the loop, and each instruction that writes it must be an unguarded addition of something that the loop leaves
+alone. Anything else, an unknown opcode included, gives no answer.
 """
 
 from collections.abc import Sequence

@@ -1,5 +1,7 @@
-"""A compiled kernel with its name and its build, and how to find the same one in another build."""
+"""A compiled kernel with its name and its binary, and how to find the same one in another binary."""
 
+import copy
+import os
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
@@ -13,11 +15,22 @@ class Instance:
     def __init__(self, function: Function, binary: Binary, launches: Launches) -> None:
         self.function, self.binary, self.launches = function, binary, launches
         self.name = parse_name(function.symbol)
-        self.key = f"{self.name.instance}({self.name.parameters})"
+        self.key = self.signature = f"{self.name.instance}({self.name.parameters})"
         self.registers = function.resources.registers or 0
         self.spill = spill_bytes(function)
         self.stack = stack_bytes(function)
         self.smem = function.resources.smem
+        self.is_of_its_unit = False
+
+    @property
+    def unit_name(self) -> str:
+        return os.path.basename(self.binary.command.unit)
+
+    def of_its_unit(self) -> Instance:
+        """Under a key that tells it from its namesake in another unit."""
+        other = copy.copy(self)
+        other.key, other.is_of_its_unit = f"{self.key} in {self.binary.command.unit}", True
+        return other
 
     @cached_property
     def launch_occupancy(self) -> LaunchOccupancy | None:
@@ -33,6 +46,12 @@ class Instance:
             mine.code is not None and theirs.code is not None and mine.code.digest == theirs.code.digest
         )
         return mine.key == theirs.key or (same_sass and mine.resources == theirs.resources)
+
+
+def is_alike(one: Function, other: Function) -> bool:
+    """As far as is known of them yet."""
+    same_code = one.code is None or other.code is None or one.code.digest == other.code.digest
+    return same_code and one.resources == other.resources
 
 
 def instances_of(binary: Binary) -> list[Instance]:

@@ -1,166 +1,270 @@
-"""The way into this layer: a request in, builds out, by the cheapest route that gives nvcc's result."""
+"""The way into this layer: from a compile input to binaries, by the cheapest route to nvcc's result."""
 
 import asyncio
 import contextlib
+import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Iterable
+from functools import cache
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from cuda_lsp.backends.holds import Holds
-from cuda_lsp.backends.inputs import Fingerprint, Reads
-from cuda_lsp.backends.job import Job, Request
-from cuda_lsp.backends.moved import moved_build
-from cuda_lsp.backends.overlay import Needs
-from cuda_lsp.backends.pipeline import Pipeline, Publish, Restart
-from cuda_lsp.backends.store import load_build, save_build
+from cuda_lsp.backends import audit
+from cuda_lsp.backends.assembly import Assembly, Cubin
+from cuda_lsp.backends.backend import Compilation, Publish
+from cuda_lsp.backends.disassembly import Disassembly, add_checksums
+from cuda_lsp.backends.fingerprint import Fingerprint, Reads
+from cuda_lsp.backends.incremental.backend import History, IncrementalBackend
+from cuda_lsp.backends.incremental.pool import PreamblePool
+from cuda_lsp.backends.incremental.shortcuts import known_to_hold
+from cuda_lsp.backends.job import Job, OverlayNeeds, Restart, Step
+from cuda_lsp.backends.messages import messages_in
+from cuda_lsp.backends.plain import PlainBackend
+from cuda_lsp.backends.preprocessor import preprocess
+from cuda_lsp.backends.store import Store
 from cuda_lsp.backends.tools import ToolFinder, Tools
-from cuda_lsp.host.cache import Cache
+from cuda_lsp.backends.translation_unit import TranslationUnit
+from cuda_lsp.host.cache import Cache, key_of
 from cuda_lsp.host.failures import StepFailed, check_disk, naming_the_cause
-from cuda_lsp.host.processes import Runner
-from cuda_lsp.model.binary import Assembled, Binary, Stage
+from cuda_lsp.host.processes import Priority, Runner
+from cuda_lsp.model.binary import Binary, Shortcut, Sources, Stage
+from cuda_lsp.model.compile_input import CompileInput, Focus
 from cuda_lsp.model.errors import Fault
 from cuda_lsp.settings import Settings
-from cuda_lsp.syntax.names import parse_name
+from cuda_lsp.syntax.compiler_output import missing_include
 
-_ATTEMPTS = 4
-_PREVIEW_WORTH_SECONDS = 4.0  # below this the exact result is hardly later than a preview
-
-
-class _Last(Struct, frozen=True):
-    key: str
-    binary: Binary
-    reads: Reads
-    fingerprint: Fingerprint
-    texts: Mapping[str, str]
+_ATTEMPTS = 5
+_log = logging.getLogger(__name__)
 
 
 class _Memory(Struct):
     """What is kept of a unit that the user is working on."""
 
-    last: _Last | None = None
+    last: tuple[str, Binary, Reads, Fingerprint] | None = None  # with its job's key
     tools: Tools | None = None
-    needs: Needs = field(default_factory=Needs)
-    seconds: float = 0.0
-    no_preview: set[str] = field(default_factory=set)  # instances whose preview failed or disagreed
-
-    def time(self, binary: Binary) -> None:
-        """A preview saves nothing where there is no other kernel to leave out."""
-        if binary.stage >= Stage.FIGURES:
-            self.seconds = max(self.seconds, binary.seconds) if len(binary.kernels) > 1 else 0.0
-
-    def known(self) -> dict[str, Assembled]:
-        return {each.key: each.assembled for each in self.last.binary.functions} if self.last else {}
+    needs: OverlayNeeds = field(default_factory=OverlayNeeds)
+    history: History = field(default_factory=History)
 
 
 class Compiler:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, is_editors: bool) -> None:
         self.runner = Runner(settings)
         self.finder = ToolFinder(self.runner)
         self._cache = Cache(settings.cache_size_mb)
-        self._holds = Holds()
+        self.audit_findings = audit.AuditFindings(self._cache)
+        self._store = Store(self._cache, is_editors)
+        self._preambles = PreamblePool()
         self._memories: dict[str, _Memory] = {}
 
     def configure(self, settings: Settings) -> None:
         self.runner.configure(settings)
         self._cache.limit_mb = settings.cache_size_mb
-        self._holds.close()
+        self._preambles.close()
 
-    async def compile(self, request: Request, publish: Publish = lambda _: None) -> Binary:
+    async def compile(
+        self,
+        given: CompileInput,
+        cause: str,
+        *,
+        until: Stage = Stage.COMPLETE,
+        priority: Priority = Priority.FOREGROUND,
+        focus: Focus | None = None,
+        publish: Publish = lambda _: None,
+    ) -> Binary:
         """Returns the last stage, and publishes those before. Raises UserError if there is no result."""
-        unit = request.command.unit
-        if unit not in request.texts and not os.path.isfile(unit):
-            raise Fault(f"{unit} is not a file.")
-        memory = self._memories.setdefault(unit, _Memory()) if request.focus else _Memory()
-        for _ in range(_ATTEMPTS):
-            with naming_the_cause():
-                memory.tools = await self.finder.tools(request.command, request.target)
-            job = Job(request, memory.tools, self.runner, memory.needs)
-            with contextlib.closing(job), naming_the_cause(), contextlib.suppress(Restart):
-                return await self._recall(job, memory) or await self._compile(job, memory, publish)
-        raise Fault(f"{os.path.basename(unit)} or its headers keep changing while they are compiled.")
+        memory = self._memories.setdefault(given.command.unit, _Memory()) if focus else _Memory()
 
-    def prime(self, request: Request, *, replace_held: bool = True) -> None:
+        def announce(binary: Binary) -> None:
+            memory.history.note(binary)
+            publish(binary)
+
+        async def work(job: Job) -> Binary:
+            stopped = self.audit_findings.stopped(job.unit)
+            if binary := await self._recall(job, memory, stopped):
+                _log_compile(job, cause, "cache")
+                return binary
+            allowed = known_to_hold(job) - stopped
+            done = await self._figures(job, memory, allowed, announce)
+            if until > Stage.FIGURES:
+                done = await self._with_code(job, done, announce)
+            await self._keep(job, memory, done)
+            route = [each for each in Shortcut if each in done.binary.shortcuts]
+            _log_compile(job, cause, " + ".join(route) or "plain nvcc")
+            return done.binary
+
+        return await self._attempt(given, memory, focus, priority, work)
+
+    async def audit(self, given: CompileInput, ours: Binary) -> Binary | None:
+        """Plain nvcc's result for the same input, if it is another."""
+        memory = self._memories.get(given.command.unit) or _Memory()
+
+        async def work(job: Job) -> Binary | None:
+            plain = await PlainBackend().compile(job, lambda _: None)
+            if plain.binary.sources.own != ours.sources.own or job.has_raced(plain.unit.fingerprint):
+                return None  # the change will bring a new compile
+            for cubin in plain.assembly.cubins if plain.assembly else ():
+                assert plain.assembly
+                await asyncio.to_thread(add_checksums, plain.assembly, cubin)
+            _log_compile(job, "audit", "plain nvcc")
+            if (difference := audit.difference(ours, _updated(plain.binary, plain.assembly))) is None:
+                confirmed = replace(ours, launches=plain.binary.launches, shortcuts=frozenset())
+                await asyncio.to_thread(self._save_code, confirmed, {each.symbol for each in ours.functions})
+                await self._keep(job, memory, Compilation(confirmed, plain.unit))
+                return None
+            plain = await self._with_code(job, plain, lambda _: None)
+            finding = audit.AuditFinding(job.unit, audit.to_blame(ours, plain.binary), difference)
+            _log.warning("%s", finding)
+            self.audit_findings.add(finding)
+            self._store.drop(job.key, ours, plain.unit.fingerprint)
+            self._preambles.release(job.unit)
+            memory.last, memory.history = None, History()
+            await self._keep(job, memory, plain)
+            return plain.binary
+
+        return await self._attempt(given, memory, None, Priority.BACKGROUND, work)
+
+    async def sources(self, given: CompileInput, priority: Priority = Priority.FOREGROUND) -> Sources:
+        """What a compile would read, from the preprocessor alone. An error cuts it short."""
+
+        def stored(job: Job) -> Sources | None:
+            keys = (
+                key_of(job.key, job.fingerprint(reads), "sources")
+                for reads in self._store.known_reads(job.key)
+            )
+            return next(filter(None, (self._store.get(key, Sources) for key in keys)), None)
+
+        async def work(job: Job) -> Sources:
+            if not given.layout and (found := await asyncio.to_thread(stored, job)):
+                return found
+            run = await preprocess(job)
+            messages = messages_in(run.output, "The preprocessor", job)
+            unit = await asyncio.to_thread(TranslationUnit, job, run.text)
+            if not (run.output.status or given.layout or job.has_raced(unit.fingerprint)):
+                self._store.put(key_of(job.key, unit.fingerprint, "sources"), unit.sources, by_shortcut=False)
+                self._store.add_reads(job.key, unit.reads)
+            return replace(unit.sources, missing=tuple(filter(None, map(missing_include, messages))))
+
+        return await self._attempt(given, _Memory(), None, priority, work)
+
+    def prime(self, given: CompileInput, focus: Focus, *, replace_held: bool = True) -> None:
         """Gets compilers ready for the next edit of the file in focus."""
-        unit = request.command.unit
+        unit = given.command.unit
         memory = self._memories.get(unit)
-        if memory and memory.tools and (replace_held or not self._holds.has(unit)):
-            job = Job(request, memory.tools, self.runner, memory.needs)
-            self._holds.prime(job, memory.seconds > _PREVIEW_WORTH_SECONDS)
+        if memory and memory.tools and (replace_held or not self._preambles.has(unit)):
+            job = Job(given, memory.tools, self.runner, memory.needs, focus)
+            if {Shortcut.STAGED, Shortcut.HELD} <= known_to_hold(job) - self.audit_findings.stopped(unit):
+                self._preambles.prime(job, memory.history.is_worth_a_preview)
 
     def forget(self, unit: str) -> None:
         self._memories.pop(unit, None)
-        self._holds.release(unit)
+        self._preambles.release(unit)
 
     def close(self) -> None:
-        self._holds.close()
+        self._preambles.close()
         self.runner.scratch.close()
 
-    async def _recall(self, job: Job, memory: _Memory) -> Binary | None:
-        if job.request.layout:
+    async def _attempt[T](
+        self,
+        given: CompileInput,
+        memory: _Memory,
+        focus: Focus | None,
+        priority: Priority,
+        work: Callable[[Job], Awaitable[T]],
+    ) -> T:
+        unit = given.command.unit
+        if unit not in given.texts and not os.path.isfile(unit):
+            raise Fault(f"{unit} is not a file.")
+        for _ in range(_ATTEMPTS):
+            with naming_the_cause():
+                memory.tools = await self.finder.tools(given.command, given.target)
+            job = Job(given, memory.tools, self.runner, memory.needs, focus, priority)
+            with contextlib.closing(job), naming_the_cause(), contextlib.suppress(Restart):
+                return await work(job)
+        raise Fault(f"{os.path.basename(unit)} or its headers keep changing while they are compiled.")
+
+    async def _recall(self, job: Job, memory: _Memory, stopped: frozenset[Shortcut]) -> Binary | None:
+        if job.input.layout:
             return None  # fingerprints are of the disk's own layout
-        last = memory.last if memory.last and memory.last.key == job.key else None
-        fingerprints: dict[Reads, Fingerprint] = {}
+        fingerprint_of, last = cache(job.fingerprint), memory.last
 
-        def fingerprint_of(reads: Reads) -> Fingerprint:
-            return fingerprints.get(reads) or fingerprints.setdefault(reads, job.fingerprint(reads))
+        def find() -> tuple[Binary, Reads] | None:
+            if last and last[0] == job.key and fingerprint_of(last[2]) == last[3]:
+                return last[1], last[2]
+            return self._store.load(job.key, fingerprint_of, memory.history.assembled)
 
-        def find() -> tuple[Binary, Reads, Fingerprint, bool] | None:
-            if last:
-                now = fingerprint_of(last.reads)
-                if moved := moved_build(last.binary, last.fingerprint, now, last.texts, job.request.texts):
-                    return moved, last.reads, now, now != last.fingerprint
-            stored = load_build(self._cache, job.key, fingerprint_of, memory.known())
-            return stored and (*stored, False)
-
-        if found := await asyncio.to_thread(find):
-            binary = replace(found[0], command=job.request.command)
-            self._remember(job, memory, binary, *found[1:])
-            return binary
-        return None
-
-    async def _compile(self, job: Job, memory: _Memory, publish: Publish) -> Binary:
-        focus, plan = job.request.focus, job.tools.plan
-        kernel = parse_name(focus.symbol).instance if focus and focus.symbol else None
-
-        def announce(binary: Binary) -> None:
-            memory.time(binary)
-            publish(binary)
-
-        pipeline = Pipeline(job, self._cache, memory.known(), announce)
-        binary = None
-        if plan:
-            hold = await self._holds.take(job)
-            try:
-                binary = await pipeline.staged(
-                    plan, hold, kernel is not None and kernel not in memory.no_preview
-                )
-            except StepFailed, FileNotFoundError:
-                pass  # plain nvcc is the reference
-            finally:
-                if hold:
-                    hold.close()
-                if kernel and pipeline.preview_discredited:
-                    memory.no_preview.add(kernel)
-        binary = binary or await pipeline.plain()
-        if binary.failed:
-            check_disk()
-        survey = pipeline.survey
-        if survey is None or job.request.layout:
-            return binary
-        # A swapped folder or a turned link leaves the times of the files as they were.
-        if pipeline.raced or await asyncio.to_thread(job.fingerprint, survey.reads) != survey.fingerprint:
-            raise Restart
-        if binary.stage == Stage.COMPLETE and not binary.failed and not binary.limitations:
-            self._remember(job, memory, binary, survey.reads, survey.fingerprint, True)
+        with job.timing(Step.CACHE):
+            found = await asyncio.to_thread(find)
+        if found is None or found[0].shortcuts & stopped:
+            return None
+        binary, reads = replace(found[0], command=job.command), found[1]
+        memory.last = job.key, binary, reads, fingerprint_of(reads)
+        memory.history.note(binary)
         return binary
 
-    def _remember(
-        self, job: Job, memory: _Memory, binary: Binary, reads: Reads, fingerprint: Fingerprint, is_new: bool
-    ) -> None:
-        memory.last = _Last(job.key, binary, reads, fingerprint, job.request.texts)
-        memory.time(binary)
-        if is_new:
+    async def _figures(
+        self, job: Job, memory: _Memory, allowed: frozenset[Shortcut], publish: Publish
+    ) -> Compilation:
+        if job.tools.plan and Shortcut.STAGED in allowed:
+            backend = IncrementalBackend(
+                job.tools.plan, allowed, self._preambles, self._store, memory.history
+            )
+            try:
+                return await backend.compile(job, publish)
+            except (StepFailed, FileNotFoundError) as failure:
+                _log.info("%s: plain nvcc takes over. %s", job.unit, failure)
+        return await PlainBackend().compile(job, publish)
+
+    async def _with_code(self, job: Job, done: Compilation, publish: Publish) -> Compilation:
+        if (assembly := done.assembly) is None:
+            return done
+
+        def announce(stage: Stage) -> None:
+            if not job.has_raced(done.unit.fingerprint):
+                publish(replace(_updated(done.binary, assembly), stage=stage))
+
+        def save(cubin: Cubin) -> None:
+            self._save_code(_updated(done.binary, assembly), {each.symbol for each in cubin.slices})
+
+        announce(Stage.FIGURES)
+        disassembly = Disassembly(job, assembly)
+        await disassembly.run(lambda: announce(Stage.LINES), save)
+        limitations = tuple(dict.fromkeys(disassembly.limitations))
+        binary = replace(_updated(done.binary, assembly), stage=Stage.COMPLETE, limitations=limitations)
+        return Compilation(binary, done.unit)
+
+    def _save_code(self, binary: Binary, symbols: Iterable[str]) -> None:
+        for each in binary.functions:
+            if each.symbol in symbols and not binary.failed and (each.code or not each.is_kernel):
+                self._store.put(each.key, each.assembled, by_shortcut=bool(binary.shortcuts))
+
+    async def _keep(self, job: Job, memory: _Memory, done: Compilation) -> None:
+        binary, reads, fingerprint = done.binary, done.unit.reads, done.unit.fingerprint
+        if binary.failed:
+            check_disk()
+        if job.input.layout:
+            return
+        # A swapped folder or a turned link leaves the times of the files as they were.
+        if job.has_raced(fingerprint) or await asyncio.to_thread(job.fingerprint, reads) != fingerprint:
+            raise Restart
+        if binary.stage == Stage.COMPLETE and not binary.failed and not binary.limitations:
+            memory.last = job.key, binary, reads, fingerprint
+            memory.history.keep(job, done)
             loop = asyncio.get_running_loop()
-            loop.run_in_executor(None, save_build, self._cache, job.key, binary, reads, fingerprint)
+            loop.run_in_executor(None, self._store.save, job.key, binary, reads, fingerprint)
+
+
+def _updated(binary: Binary, assembly: Assembly | None) -> Binary:
+    if assembly is None:
+        return binary
+    results = assembly.results
+    return replace(
+        binary, functions=tuple(replace(each, assembled=results[each.symbol]) for each in binary.functions)
+    )
+
+
+def _log_compile(job: Job, cause: str, route: str) -> None:
+    steps = ", ".join(f"{step.value} {end - start:.2f}" for step, (start, end) in job.spans.items())
+    _log.info(
+        "%s for %s (%s): %s in %.2f s; %s", job.unit, job.input.target.real, cause, route, job.seconds, steps
+    )

@@ -1,118 +1,115 @@
-"""One compile: what was asked for, and the place and tools to do it with."""
+"""One attempt at a compile: its input, its tools, its scratch folders and its place in the queue."""
 
 import asyncio
+import contextlib
 import itertools
 import os
-import re
 import shutil
-from collections.abc import Awaitable, Iterator, Mapping, Sequence
-from enum import IntEnum
+import time
+from collections.abc import Awaitable, Iterator, Sequence
+from enum import Enum
 from functools import cached_property
 from typing import IO
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from cuda_lsp.backends import inputs
-from cuda_lsp.backends.overlay import Needs, Overlay
-from cuda_lsp.backends.plan import RESPONSE_FILE, SOURCE
+from cuda_lsp.backends import overlay
+from cuda_lsp.backends.fingerprint import Fingerprint, Reads, disk_digest, fingerprint
 from cuda_lsp.backends.tools import Tools
 from cuda_lsp.host.cache import key_of
 from cuda_lsp.host.failures import Output
-from cuda_lsp.host.files import is_within, read_source, text_of
-from cuda_lsp.host.processes import Runner
-from cuda_lsp.model.binary import Place
-from cuda_lsp.model.command import INCLUDE_VARIABLES, PATH_OPTIONS, Command, Target
-from cuda_lsp.project.sources import HEADER_ENDINGS
+from cuda_lsp.host.files import changed_since, read_source, text_of
+from cuda_lsp.host.processes import Priority, Runner
+from cuda_lsp.model.command import INCLUDE_VARIABLES
+from cuda_lsp.model.compile_input import CompileInput, Focus
 from cuda_lsp.syntax import source
 from cuda_lsp.syntax.line_directives import tagged
 
 _serial = itertools.count()
 
 
-class Step(IntEnum):
-    """Within one compile, figures go before lines, and lines before live registers."""
+class Step(Enum):
+    """Within one compile, an earlier one gets a free processor first."""
 
-    FIGURES = 0
-    LINES = 1
-    LIVE = 2
-
-
-class Focus(Struct):
-    """Where the user is. `wanted` follows the screen while a compile runs."""
-
-    path: str
-    edited_line: int | None = None
-    symbol: str | None = None  # the selected instance of the kernel under edit
-    wanted: range = range(0)  # kernels whose names are on these lines go first
+    CACHE = "cache"
+    PREPROCESSOR = "preprocessor"
+    FRONT_END = "front end"
+    PTXAS = "ptxas"
+    NVCC = "nvcc"
+    LINES = "lines"
+    LIVE = "live registers"
 
 
-class Request(Struct, frozen=True):
-    command: Command
-    target: Target
-    texts: Mapping[str, str]  # what stands in for files on disk, by real path
-    background: bool = False
-    focus: Focus | None = None
-    alone: tuple[Place, ...] = ()  # compile only the device functions whose names are here
-    # Paths that are otherwise than on disk: each is a link to its value, or is not there.
-    layout: Mapping[str, str | None] = {}
-    figures_only: bool = False  # leave out the disassembly
+class Restart(Exception):
+    """A file changed during the job, or the job has learnt that its overlay lacks something."""
+
+
+class OverlayNeeds(Struct, frozen=True):
+    """What compiles of a unit have shown that its overlay must hold, besides the unsaved files."""
+
+    folders: set[str] = field(default_factory=set)  # that its includes pass through
+    renumbered: set[str] = field(default_factory=set)  # headers with #line
+    inherited_names: dict[str, str] = field(default_factory=dict)  # by the tag of a #line without a name
 
 
 class Job:
-    def __init__(self, request: Request, tools: Tools, runner: Runner, needs: Needs) -> None:
-        self.request, self.tools, self.runner, self.needs = request, tools, runner, needs
-        self.unit = request.command.unit
-        self.main = request.command.link or self.unit  # what the compiler is given
+    def __init__(
+        self,
+        given: CompileInput,
+        tools: Tools,
+        runner: Runner,
+        needs: OverlayNeeds,
+        focus: Focus | None = None,
+        priority: Priority = Priority.FOREGROUND,
+    ) -> None:
+        self.input, self.tools, self.runner, self.needs, self.focus = given, tools, runner, needs, focus
+        self._priority = priority
+        self.command = command = given.command
+        self.unit = command.unit
+        self.main = command.link or self.unit  # what the compiler is given
         inherited = (tools.environment.get(name, "").split(os.pathsep) for name in INCLUDE_VARIABLES)
-        named = filter(os.path.isabs, itertools.chain(request.command.paths, *inherited))
+        named = filter(os.path.isabs, itertools.chain(command.paths, *inherited))
         self.search_path = list(map(os.path.realpath, named))
+        names = command.spellings, command.prefix_maps, command.foreign_folders
         self.key = key_of(
-            tools.identity, self.main, request.command.preprocessor, self.search_path, request.alone
+            tools.identity, self.main, command.preprocessor, self.search_path, names, given.alone
         )
+        self.started_ns = time.time_ns()
+        self.spans: dict[Step, tuple[float, float]] = {}  # from the first start to the last end
         # In the editor the latest request matters most. A batch goes in order.
-        self._rank = -next(_serial) if request.focus else next(_serial)
+        self._rank = -next(_serial) if focus else next(_serial)
         self._folders: list[str] = []
         self._real_paths: dict[str, str] = {}
-        self.overlay = Overlay("", {}, (), {})
+
+    @property
+    def seconds(self) -> float:
+        return (time.time_ns() - self.started_ns) / 1e9
 
     @cached_property
-    def overlays(self) -> dict[str, str]:
+    def changed_texts(self) -> dict[str, str]:
         """The texts that the compiler must see in place of what is on disk."""
-        texts = dict(self.request.texts)
+        texts = dict(self.input.texts)
         for path in {self.unit, *self.needs.renumbered} - texts.keys():
             if (on_disk := read_source(path)) is not None:
                 texts[path] = on_disk
-        texts = {path: tagged(text, path) for path, text in texts.items()}
-        return {path: text for path, text in texts.items() if source.digest(text) != inputs.disk_digest(path)}
-
-    @property
-    def unsaved(self) -> set[str]:
-        """The files whose text on disk plays no part."""
-        return self.overlays.keys() & self.request.texts.keys()
+        texts = {path: tagged(text, path, self.needs.inherited_names) for path, text in texts.items()}
+        return {path: text for path, text in texts.items() if source.digest(text) != disk_digest(path)}
 
     def text_of(self, path: str) -> str:
-        return text_of(path, self.request.texts)
+        return text_of(path, self.input.texts)
 
-    def fingerprint(self, reads: inputs.Reads) -> inputs.Fingerprint:
-        return inputs.fingerprint(reads, self.search_path, self.request.texts)
+    def fingerprint(self, reads: Reads) -> Fingerprint:
+        return fingerprint(reads, self.search_path, self.input.texts)
 
-    def reads(self, files: Mapping[str, bool]) -> inputs.Reads:
-        """Sorts the preprocessor's files into the project's and the system's."""
-        spelled = {self.main: False} | {self.overlay.real(path): flag for path, flag in files.items()}
-        own: list[str] = []
-        others: list[str] = []
-        for path, flagged in spelled.items():
-            if os.path.isabs(path):
-                real = os.path.normpath(path) if flagged else self.resolve(path)
-                foreign = flagged or any(is_within(real, folder) for folder in self.tools.include_folders)
-                mine = real == self.unit or real in self.request.texts  # an open file is never foreign
-                (others if foreign and not mine else own).append(path)
-        return inputs.Reads(tuple(own), tuple(others))
+    def has_raced(self, read: Fingerprint) -> bool:
+        """A file was written during the job, so it is not known which text the compiler saw."""
+        unsaved = self.changed_texts.keys() & self.input.texts.keys()
+        return not self.input.layout and changed_since(read.own.keys() - unsaved, self.started_ns)
 
     def resolve(self, spelled: str) -> str:
         """The real path of a file that a tool names."""
         if spelled not in self._real_paths:
-            path = self.overlay.real(spelled)
+            path = overlay.outside(spelled)
             self._real_paths[spelled] = os.path.realpath(path) if os.path.isabs(path) else path
         return self._real_paths[spelled]
 
@@ -120,74 +117,38 @@ class Job:
         self._folders.append(self.runner.scratch.folder())
         return self._folders[-1]
 
-    def stage(self, texts: Mapping[str, str], *, for_shell: bool = False) -> tuple[str, str]:
-        """Prepares a folder to preprocess in. Returns it, and the file to give the compiler."""
-        folder = self.folder()
-        wanted = [os.path.dirname(self.main), *self.search_path, *self.needs.folders]
-        self.overlay = Overlay(
-            os.path.join(folder, "fs"), texts, filter(os.path.isdir, wanted), self.request.layout
-        )
-        write(folder, RESPONSE_FILE, source.encode("\n".join(map(_response_word, self._host_words()))))
-        main = self.overlay.path(self.main)
-        if self.unit.endswith(HEADER_ENDINGS) or (for_shell and re.search(r"[^\w@+=:./\\-]", main, re.A)):
-            include = f"#include <{main}>\n" if '"' in main else f'#include "{main}"\n'
-            write(folder, SOURCE, source.encode(include))
-            main = SOURCE
-        return folder, main
-
-    def _host_words(self) -> Iterator[str]:
-        pairs = self.request.command.preprocessor
-        # nvcc puts these flags before its own -include, where the project's come after it.
-        if any(option == "-include" for option, _ in pairs):
-            yield from ("-include", "cuda_runtime.h")
-        for option, value in pairs:
-            if option in PATH_OPTIONS and os.path.isabs(value):
-                real = os.path.realpath(value)
-                # The host compiler must see that nvcc names the toolkit's folders too.
-                if not any(is_within(real, own) for own in self.tools.include_folders):
-                    value = self.overlay.path(real)
-            yield from (option, value)
+    @contextlib.contextmanager
+    def timing(self, step: Step) -> Iterator[None]:
+        start, _ = self.spans.setdefault(step, (self.seconds, self.seconds))
+        yield
+        self.spans[step] = start, self.seconds
 
     async def run(
         self, argv: Sequence[str], folder: str, step: Step, stdout: IO[bytes] | None = None
     ) -> Output:
-        environment = self.tools.plan.environment if self.tools.plan else self.tools.environment
-        if argv[0] == self.tools.nvcc:
-            environment = self.tools.environment
-        return await self.runner.run(
-            argv,
-            folder,
-            environment,
-            rank=(self._rank, step),
-            background=self.request.background,
-            stdout=stdout,
-        )
+        plan = self.tools.plan
+        environment = plan.environment if plan and argv[0] != self.tools.nvcc else self.tools.environment
+        rank = self._rank, list(Step).index(step)
+        with self.timing(step):
+            return await self.runner.run(
+                argv, folder, environment, rank=rank, priority=self._priority, stdout=stdout
+            )
 
     def close(self) -> None:
         folders, self._folders = self._folders, []
         for folder in folders:
-            asyncio.get_running_loop().run_in_executor(None, shutil.rmtree, folder, True)
+            remove_later(folder)
+
+
+def remove_later(folder: str) -> None:
+    asyncio.get_running_loop().run_in_executor(None, shutil.rmtree, folder, True)
 
 
 async def together(*work: Awaitable[object]) -> None:
-    """Like gather, but the first failure, or a cancellation, ends all the rest."""
+    """Like a TaskGroup, but the first failure is raised as itself."""
     tasks = [asyncio.ensure_future(each) for each in work]
     try:
         await asyncio.gather(*tasks)
     finally:
         for task in tasks:
             task.cancel()
-
-
-def write(folder: str, name: str, data: bytes) -> None:
-    with open(os.path.join(folder, name), "wb") as file:
-        file.write(data)
-
-
-def read(folder: str, name: str) -> bytes:
-    with open(os.path.join(folder, name), "rb") as file:
-        return file.read()
-
-
-def _response_word(word: str) -> str:
-    return '"' + (word.replace("\\", "\\\\") if os.sep == "/" else word).replace('"', '\\"') + '"'

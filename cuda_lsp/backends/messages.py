@@ -10,6 +10,7 @@ from cuda_lsp.backends.toolchain import NO_HOST_COMPILER
 from cuda_lsp.host.failures import Output, StepFailed
 from cuda_lsp.model.binary import Message, Place, Related
 from cuda_lsp.model.errors import UserError
+from cuda_lsp.model.figures import Severity
 from cuda_lsp.syntax.compiler_output import parse_messages
 from cuda_lsp.syntax.preprocessed import include_sites
 
@@ -23,7 +24,9 @@ def messages_in(output: Output, tool: str, job: Job) -> list[Message]:
         raise UserError(NO_HOST_COMPILER)
     end = Place(job.unit, job.text_of(job.unit).rstrip().count("\n") + 1)
     found = parse_messages(output.log, job.resolve, end)
-    names_an_error = any(each.severity == "error" for each in found) and not _DRIVER_FAILED.search(output.log)
+    names_an_error = any(each.severity is Severity.ERROR for each in found) and not _DRIVER_FAILED.search(
+        output.log
+    )
     if output.blames_the_machine or (output.status and not names_an_error):
         raise StepFailed(f"{tool} failed: {output.summary}")
     return found
@@ -31,11 +34,11 @@ def messages_in(output: Output, tool: str, job: Job) -> list[Message]:
 
 def for_display(messages: Iterable[Message], preprocessed: bytes, job: Job) -> tuple[Message, ...]:
     """Errors first. One in a header gets the includes that lead to it, so that every file can show it."""
-    distinct = (each for each in dict.fromkeys(messages) if each.severity != "hint")
-    kept = sorted(distinct, key=lambda each: each.severity != "error")[:_MAX_MESSAGES]
+    distinct = (each for each in dict.fromkeys(messages) if each.severity is not Severity.HINT)
+    kept = sorted(distinct, key=lambda each: each.severity is not Severity.ERROR)[:_MAX_MESSAGES]
 
     def lacks_includers(each: Message) -> bool:
-        in_header = each.severity == "error" and each.place is not None and each.place.file != job.unit
+        in_header = each.severity is Severity.ERROR and each.place is not None and each.place.file != job.unit
         return in_header and not any("included from" in related.text for related in each.related)
 
     sites = include_sites(preprocessed, job.resolve) if any(map(lacks_includers, kept)) else {}

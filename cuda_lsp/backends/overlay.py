@@ -1,69 +1,70 @@
 """Shows unsaved text to the compiler without writing into the project.
 
-A shadow is a copy of the path from the root down to each changed file, where everything else is a link
-to the real thing. Includes then resolve as they do on disk, and `#pragma once` sees one file.
+The compiler reads files, and the editor's text is in none. An overlay is a scratch copy of the folders from
+the root down to each changed file, in which every other entry is a link to the real thing. Includes then
+resolve as they do on disk, and `#pragma once` sees one file.
+
+A write through one of those links would change the user's tree. So every file is made by `_create`, which
+only makes a new entry, and only in a folder that is the overlay's own.
+
+An overlay is wrong where an include leaves it for a changed file's real path (see `missed`), and once its
+real folders have gained or lost entries (see `refresh`).
 """
 
 import os
 import re
 import shutil
 from collections.abc import Iterable, Mapping
-
-from msgspec import Struct, field
+from typing import IO
 
 from cuda_lsp.host.files import parents, read_source
 from cuda_lsp.project.sources import CUDA_ENDINGS
 from cuda_lsp.syntax import source
-from cuda_lsp.syntax.line_directives import with_true_lines
 
+_ROOT_NAME = "cuda-lsp-overlay"
 _ABSOLUTE_INCLUDE = re.compile(r'(?m)^(\s*#\s*include\s*["<])(?=/)')
-
-
-class Needs(Struct, frozen=True):
-    """What compiles of a unit have shown that its shadow must hold, besides the unsaved files."""
-
-    folders: set[str] = field(default_factory=set)  # that its includes pass through
-    renumbered: set[str] = field(default_factory=set)  # headers with #line
 
 
 class Overlay:
     def __init__(
-        self, root: str, texts: Mapping[str, str], folders: Iterable[str], layout: Mapping[str, str | None]
+        self, scratch: str, texts: Mapping[str, str], folders: Iterable[str], layout: Mapping[str, str | None]
     ) -> None:
-        """`folders` are made real as well, so that `..` from them stays in the shadow."""
-        self.root = root if texts or layout else ""
-        self._texts = texts
-        self._mirrored: dict[str, dict[str, str | None]] = {}
+        """`folders` are copied as well, so that `..` from them stays in the overlay."""
+        self.root = os.path.join(scratch, _ROOT_NAME) if texts or layout else ""
+        self._texts, self._layout = texts, layout
+        self._linked: dict[str, dict[str, str | None]] = {}  # by folder: what `_entries` last gave
         if not self.root:
             return
-        real = set(folders)
-        real |= {above for path in (*real, *texts, *layout) for above in parents(path)}
-        for folder in sorted(real, key=len):
+        copied = set(folders)
+        copied |= {above for path in (*copied, *texts, *layout) for above in parents(path)}
+        # The links come last: nothing that is made before them can pass through one.
+        for folder in copied:
             os.makedirs(self.path(folder), exist_ok=True)
-            self._mirrored[folder] = _entries(folder)
-            for path, leads_to in self._mirrored[folder].items():
-                if path not in real and path not in texts and path not in layout:
-                    self._link(path, leads_to)
-        for path, leads_to in layout.items():
-            if leads_to and path not in real:
-                self._link(path, leads_to)
+            self._linked[folder] = {}
         for path, text in texts.items():
             self.write(path, text)
+        for path, leads_to in layout.items():
+            if leads_to and path not in copied and path not in texts:
+                self._link(path, leads_to)
+        self.refresh()
 
     def path(self, real: str) -> str:
         return self.root + (os.sep + real.replace(":", "") if self.root and real[0] != os.sep else real)
 
     def write(self, real: str, text: str) -> None:
-        with open(self.path(real), "wb") as file:
+        with self._create(real) as file:
             file.write(source.encode(_ABSOLUTE_INCLUDE.sub(lambda match: match[1] + self.root, text)))
 
-    def real(self, spelled: str) -> str:
-        rest = spelled.removeprefix(self.root)
-        return f"{rest[1]}:{rest[2:]}" if rest != spelled and os.sep == "\\" else rest
-
-    def hide(self, output: bytes) -> bytes:
-        """Preprocessed text as if it came from the files themselves."""
-        return with_true_lines(output.replace(os.fsencode(self.root), b"")) if self.root else output
+    def refresh(self) -> None:
+        """Brings the links up to date with the real folders."""
+        replaced = {*self._linked, *self._texts, *self._layout}
+        for folder, before in self._linked.items():
+            now = {path: target for path, target in _entries(folder).items() if path not in replaced}
+            for path, _ in before.items() - now.items():
+                os.unlink(self.path(path))
+            for path, leads_to in now.items() - before.items():
+                self._link(path, leads_to)
+            self._linked[folder] = now
 
     def missed(self, spelled: Iterable[str]) -> list[str]:
         """Those of the files that the compiler read from disk although their text is here."""
@@ -71,14 +72,10 @@ class Overlay:
         suspects = (path for path in spelled if os.path.basename(path) in names or os.path.islink(path))
         return [path for path in suspects if os.path.realpath(path) in self._texts] if names else []
 
-    def still_mirrors(self, spelled: Iterable[str]) -> bool:
-        """Whether nothing has come, gone or been turned on disk that an include of these files could mean."""
-        names = {part for path in spelled for part in path.split(os.sep)}
-
-        def named(entries: dict[str, str | None]) -> dict[str, str | None]:
-            return {path: target for path, target in entries.items() if os.path.basename(path) in names}
-
-        return not names or all(named(_entries(each)) == named(then) for each, then in self._mirrored.items())
+    def _create(self, real: str) -> IO[bytes]:
+        if os.path.dirname(real) not in self._linked:
+            raise PermissionError(f"{real} is outside the overlay")
+        return open(self.path(real), "xb")  # which refuses a link too, even a dangling one
 
     def _link(self, path: str, leads_to: str | None) -> None:
         try:
@@ -86,8 +83,15 @@ class Overlay:
         except OSError:
             if os.sep == "/":
                 raise
-            if path.endswith(CUDA_ENDINGS) and os.path.isfile(path):
-                shutil.copy2(path, self.path(path))  # Windows grants links to few users
+            if path.endswith(CUDA_ENDINGS) and os.path.isfile(path):  # Windows grants links to few users
+                with open(path, "rb") as original, self._create(path) as copy:
+                    shutil.copyfileobj(original, copy)
+
+
+def outside(spelled: str) -> str:
+    """The path that one in any overlay stands for."""
+    _, is_inside, rest = spelled.rpartition(os.sep + _ROOT_NAME)
+    return f"{rest[1]}:{rest[2:]}" if is_inside and os.sep == "\\" else rest
 
 
 def folders_along(spelled: Iterable[str]) -> set[str]:
@@ -96,7 +100,7 @@ def folders_along(spelled: Iterable[str]) -> set[str]:
 
 
 def with_absolute_includes(paths: Iterable[str]) -> dict[str, str]:
-    """Files that have to be in the shadow so that their includes can lead into it."""
+    """Files that have to be in the overlay so that their includes can lead into it."""
     texts = {os.path.realpath(path): read_source(path) or "" for path in paths}
     return {path: text for path, text in texts.items() if _ABSOLUTE_INCLUDE.search(text)}
 

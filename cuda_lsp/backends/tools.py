@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Sequence
+from pathlib import Path
 
 from msgspec import Struct
 
@@ -40,6 +41,8 @@ class Tools(Struct, frozen=True):
     include_folders: tuple[str, ...]
     disassemblers: tuple[str, ...]
     programs: tuple[str, ...]
+    arch_list: str  # `__CUDA_ARCH_LIST__`, where the build compiles this architecture together with others
+    maps_file_names: bool  # the host compiler has -fmacro-prefix-map
     identity: str  # changes with any program, flag or variable that can change a result
 
     @property
@@ -55,7 +58,15 @@ class ToolFinder:
 
     async def tools(self, command: Command, target: Target) -> Tools:
         staged = self._runner.settings.staged and system.CAN_STAGE
-        question = (command.nvcc, command.host_compiler, command.flags, command.barred, target, staged)
+        question = (
+            command.nvcc,
+            command.host_compiler,
+            command.flags,
+            command.barred,
+            command.built_archs,
+            target,
+            staged,
+        )
         tools, state = self._known.get(question, (None, ""))
         if tools is None or state != _state(tools.programs):
             tools = await self._ask(command, target, staged)
@@ -93,7 +104,11 @@ class ToolFinder:
             *("-x", "cu", "-cubin", f"-gencode=arch={target.virtual},code={target.real}", "-Xptxas=-v"),
             *(f"-Xcompiler=@{RESPONSE_FILE}", "-o", CUBIN),
         )
-        dryrun = await self._run([nvcc, "--dryrun", *arguments, SOURCE], environment)
+        argv = [nvcc, "--dryrun", *arguments, SOURCE]
+        dryrun = await self._run(argv, environment, "-fmacro-prefix-map=a=b" if os.sep == "/" else "")
+        maps_file_names = os.sep == "/" and dryrun.status == 0
+        if dryrun.status:
+            dryrun = await self._run(argv, environment)
         if dryrun.blames_the_machine:
             raise Fault(f"nvcc failed: {dryrun.summary}")
         if dryrun.status:
@@ -109,6 +124,7 @@ class ToolFinder:
         programs = (nvcc, *(step[0] for step in steps), *filter(None, others), *disassemblers)
         includes = [environment.get(name) for name in INCLUDE_VARIABLES]
         folders = include_folders(variables) or (os.path.realpath(os.path.join(own[0], "..", "include")),)
+        arch_list = await self._arch_list(nvcc, command, target, environment)
         return Tools(
             nvcc=nvcc,
             origin=origin,
@@ -119,8 +135,27 @@ class ToolFinder:
             include_folders=folders,
             disassemblers=disassemblers,
             programs=programs,
-            identity=key_of(version, arguments, steps, staged, _state(programs), includes),
+            arch_list=arch_list,
+            maps_file_names=maps_file_names,
+            identity=key_of(version, arguments, steps, staged, _state(programs), includes, arch_list),
         )
+
+    async def _arch_list(
+        self, nvcc: str, command: Command, target: Target, environment: dict[str, str]
+    ) -> str:
+        """Empty for an architecture that the build lacks: that one is compiled as if it were the only one."""
+        numbers: set[int] = set()
+        for name in command.built_archs:
+            if name.startswith("all"):
+                host = ["-ccbin", command.host_compiler] if command.host_compiler else []
+                listed = await self._run(
+                    [nvcc, *host, "--dryrun", "-fatbin", f"-arch={name}", SOURCE], environment
+                )
+                numbers.update(map(int, re.findall(r"-D__CUDA_ARCH__=(\d+)", listed.log)))
+            else:
+                numbers.add(_arch_number(name))
+        is_one_of_several = len(numbers) > 1 and _arch_number(target.virtual) in numbers
+        return ",".join(map(str, sorted(numbers))) if is_one_of_several else ""
 
     async def _explain_refusal(
         self, nvcc: str, version: tuple[int, ...], target: Target, dryrun: Output, environment: dict[str, str]
@@ -153,15 +188,19 @@ class ToolFinder:
         found = re.match(r"(\d+)\.(\d)\s", answer.log)
         return found and Target(f"compute_{found[1]}{found[2]}", f"sm_{found[1]}{found[2]}")
 
-    async def _run(self, argv: list[str], environment: dict[str, str]) -> Output:
+    async def _run(self, argv: list[str], environment: dict[str, str], host_options: str = "") -> Output:
         folder = self._runner.scratch.folder()
         try:
             # nvcc tries the host compiler with these flags, even in a dry run.
-            for name in (RESPONSE_FILE, SOURCE):
-                open(os.path.join(folder, name), "w").close()
+            Path(folder, RESPONSE_FILE).write_text(host_options)
+            Path(folder, SOURCE).touch()
             return await self._runner.run(argv, folder, environment)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
+
+
+def _arch_number(virtual: str) -> int:
+    return int(virtual.removeprefix("compute_").rstrip("af")) * 10
 
 
 def _state(programs: Sequence[str]) -> str:

@@ -1,111 +1,98 @@
-"""What the preprocessed text tells, read while the front end works on it."""
+"""What the preprocessed text tells. It is read while the front end works on the same text."""
 
 import os
-import re
-from collections.abc import Callable
-from functools import cache
+from collections import Counter
+from collections.abc import Collection, Iterable
+from functools import cache, cached_property
 
-from msgspec import Struct
+from msgspec.structs import replace
 
-from cuda_lsp.backends.inputs import Fingerprint, Reads, facts_of
-from cuda_lsp.backends.job import Job
-from cuda_lsp.host.files import parents
+from cuda_lsp.backends.fingerprint import Reads, facts_of
+from cuda_lsp.backends.job import Job, Restart
+from cuda_lsp.backends.preprocessor import reads_of
+from cuda_lsp.host.files import is_within, parents
 from cuda_lsp.model.binary import Launch, Place, Sources
 from cuda_lsp.syntax import source
 from cuda_lsp.syntax.launches import find_launches
 from cuda_lsp.syntax.macros import names_that_depend_on
-from cuda_lsp.syntax.preprocessed import OwnCode, is_library
+from cuda_lsp.syntax.preprocessed import OwnCode
 
-_ASKS_FOR_POSITION = re.compile(r"__builtin_(?:LINE|COLUMN)|source_location")
-_MAX_MACRO_LINES = 40
-
-
-class Survey(Struct, frozen=True):
-    reads: Reads
-    fingerprint: Fingerprint
-    sources: Sources
-    launches: tuple[Launch, ...]
-    renumbered: frozenset[str]  # headers on disk that have #line
+# A library's own repository has it beside its examples, under the same root. Its size tells it from them.
+_LIBRARY_HEADERS = 64
 
 
-def own_code(job: Job, text: bytes, reads: Reads) -> OwnCode:
-    own = {path for path in map(job.resolve, reads.own) if not is_library(path) or path in job.request.texts}
-    return OwnCode(text, job.resolve, own.__contains__)
+class TranslationUnit:
+    """Making one reads the disk: do it off the event loop."""
+
+    def __init__(self, job: Job, text: bytes) -> None:
+        self.text, self._job = text, job
+        self.reads = reads_of(job, text)
+        self.fingerprint = job.fingerprint(self.reads)
+        self.facts = {path: facts_of(path, job.input.texts) for path in self.fingerprint.own}
+        renumbered = {path for path, each in self.facts.items() if each.has_line_directives}
+        if untagged := renumbered - {job.unit, *job.input.texts, *job.needs.renumbered}:
+            job.needs.renumbered.update(untagged)
+            raise Restart
+        sources = Sources(
+            own=self.fingerprint.own,
+            system=frozenset(map(job.resolve, self.reads.system)),
+            links=_links(job, self.reads),
+            libraries=library_files(job, self.fingerprint.own),
+        )
+        probed = (name for path in sources.own.keys() - sources.libraries for name in self.facts[path].probed)
+        self.sources = replace(sources, probed=frozenset(probed))
+
+    @cached_property
+    def code(self) -> OwnCode:
+        return own_code(self._job, self.text, self.sources.own, self.sources.libraries)
+
+    @cached_property
+    def launches(self) -> tuple[Launch, ...]:
+        job = self._job
+        lines_of = cache(lambda path: job.text_of(path).split("\n"))
+
+        @cache
+        def doubtful_names() -> set[str]:
+            """The host pass may read these otherwise than the device pass did."""
+            texts = [job.text_of(path) for path in self.sources.own.keys() - self.sources.libraries]
+            return names_that_depend_on("__CUDA_ARCH__", texts)
+
+        def differs_on_host(place: Place) -> bool:
+            line = "".join(lines_of(place.file)[place.line - 1 : place.line])
+            return not doubtful_names().isdisjoint(source.tokens(line))
+
+        return find_launches(self.code, differs_on_host)
+
+    @cached_property
+    def tile_kernels(self) -> tuple[tuple[str, Place], ...]:
+        code, mark = self.code, "((tile_global))"
+        found = code.declarations if mark in code.text else ()
+        return tuple(
+            (each.name, code.place_at(each.name_start))
+            for each in found
+            if each.name and mark in code.masked[each.start : each.body]
+        )
 
 
-def survey(job: Job, text: bytes, reads: Reads) -> Survey:
-    fingerprint = job.fingerprint(reads)
-    code = own_code(job, text, reads)
-    handwritten = [path for path in fingerprint.own if not is_library(path)]
-    lines_of = cache(lambda path: job.text_of(path).split("\n"))
-
-    def line_text(place: Place) -> str:
-        return "".join(lines_of(place.file)[place.line - 1 : place.line])
-
-    @cache
-    def doubtful_names() -> set[str]:
-        """The host pass may read these otherwise than the device pass did."""
-        return names_that_depend_on("__CUDA_ARCH__", [job.text_of(path) for path in handwritten])
-
-    launches = find_launches(
-        code, lambda place: not doubtful_names().isdisjoint(source.tokens(line_text(place)))
+def library_files(job: Job, own: Collection[str]) -> frozenset[str]:
+    """Those from an include folder that is another project's, or that holds much and not the unit."""
+    apart = [folder for folder in job.search_path if not is_within(job.unit, folder)]
+    folders = {path: next((each for each in apart if is_within(path, each)), "") for path in own}
+    sizes = Counter(filter(None, folders.values()))
+    return frozenset(
+        path
+        for path, folder in folders.items()
+        if folder in job.command.foreign_folders or sizes[folder] >= _LIBRARY_HEADERS
     )
-    numbered, quoting = _fragile_lines(code, line_text)
-    facts = {path: facts_of(path, job.request.texts) for path in fingerprint.own}
-    renumbered = frozenset(path for path, each in facts.items() if each.has_line_directives)
-    # A library's lines were not read, and under #line a line's number is not recognised.
-    unread = {path for path in fingerprint.own if is_library(path) and path not in job.request.texts}
-    if _ASKS_FOR_POSITION.search(code.text):
-        unread = set(fingerprint.own)
-    numbered |= {Place(path, 0) for path in unread | renumbered}
-    system = frozenset(map(job.resolve, reads.system))
-    sources = Sources(
-        own=fingerprint.own,
-        system=system,
-        probed=frozenset(name for path in handwritten for name in facts[path].probed),
-        links=_links(job, reads),
-        numbered=frozenset(numbered),
-        quoting=frozenset(quoting),
-    )
-    return Survey(reads, fingerprint, sources, launches, renumbered - {job.unit, *job.request.texts})
+
+
+def own_code(job: Job, text: bytes, own: Iterable[str], libraries: Collection[str]) -> OwnCode:
+    """The user's files, and any that is open."""
+    wanted = {path for path in own if path not in libraries or path in job.input.texts}
+    return OwnCode(text, job.resolve, wanted.__contains__)
 
 
 def _links(job: Job, reads: Reads) -> frozenset[str]:
-    steps = {step for path in (*reads.own, *job.request.command.paths) for step in (path, *parents(path))}
+    steps = {step for path in (*reads.own, *job.command.paths) for step in (path, *parents(path))}
     links = map(os.path.split, filter(os.path.islink, steps))
     return frozenset(os.path.join(os.path.realpath(folder), name) for folder, name in links)
-
-
-def _fragile_lines(code: OwnCode, line_text: Callable[[Place], str]) -> tuple[set[Place], set[Place]]:
-    """Lines where a macro put in a line number, and lines where one put in a string."""
-    numbered: set[Place] = set()
-    quoting: set[Place] = set()
-    hosts = iter([each for each in code.declarations if code.is_host_function(each)])
-    host = next(hosts, None)
-    lines = list(code.lines())
-    for (offset, place, text), following in zip(lines, [*lines[1:], None], strict=False):
-        while host and host.end <= offset:
-            host = next(hosts, None)
-        in_host = host is not None and host.body < offset + len(text)
-        # A macro's expansion stands on its first line, and the rest of its lines are blank.
-        end = (
-            following[1].line
-            if following and following[1].file == place.file
-            else place.line + _MAX_MACRO_LINES
-        )
-        span = range(place.line, min(max(end, place.line + 1), place.line + _MAX_MACRO_LINES))
-        if '"' in text and not in_host and text.count('"') > line_text(place).count('"'):
-            quoting.update(Place(place.file, line) for line in span)
-        visible = code.masked[offset : offset + len(text)] if in_host else text
-        numbers = [
-            number for number in re.findall(r"\d+", visible) if len(number) < 8 and int(number) in span
-        ]
-        for number in set(numbers):
-            # The host's error checks pass a file and a line, and no device code comes of that.
-            before = code.text[max(0, offset - 400) : offset + len(text) + 400] if in_host else ""
-            passed = (
-                re.search(rf'"(?:\s*,\s*){number}\b|\b{number}\s*,\s*"/', before) and "constexpr" not in text
-            )
-            if not passed and numbers.count(number) > re.findall(r"\d+", line_text(place)).count(number):
-                numbered.update(Place(place.file, line) for line in span)
-    return numbered, quoting

@@ -1,4 +1,4 @@
-"""Reads what `ptxas -v` prints, straight from the tool or pasted out of a build log."""
+"""Reads what `ptxas -v` and `nvlink -v` print, straight from the tool or pasted out of a build log."""
 
 import re
 from collections.abc import Iterator
@@ -17,15 +17,10 @@ _LINE_PREFIX = re.compile(
 )
 _JOB = re.compile(r"(\d{1,4})>\s*")
 _HEADER = re.compile(
-    r"ptxas(?:\.exe)?(?: [^\n;]{1,1000}, line (?P<line>\d{1,9});)??[\s:]{1,12}"
+    r"(?P<tool>ptxas|nvlink)(?:\.exe)?(?: [^\n;]{1,1000}, line (?P<line>\d{1,9});)??[\s:]{1,12}"
     r"(?P<level>info|warning|error|fatal)\s{0,12}:\s*"
 )
-_SEVERITIES: dict[str, Severity] = {
-    "info": "information",
-    "warning": "warning",
-    "error": "error",
-    "fatal": "error",
-}
+_SEVERITIES = {"info": Severity.INFORMATION, "warning": Severity.WARNING}
 
 # A wrapped line can break anywhere, even inside a word, so these match text without white space.
 _COUNT = r"\d{1,18}"
@@ -46,6 +41,8 @@ _NAMED_FIELDS = {
 _ENTRY = re.compile(r"Compiling\s+entry\s+function\s*'")
 _ENTRY_END = re.compile(r"'\s*f\n?o\n?r\s*'([\w\n]+)'")
 _PROPERTIES = re.compile(r"Function\s+properties\s+for\s*")
+_LINKED = re.compile(r"Function\s+properties\s+for\s*'([^']*)'")
+_LINKED_FIELD = re.compile(r", (\d{1,18}) stack|\s*\(target: (\w+)\)")
 _FRAME_START = re.compile(r"(?<![\w$])\d+\s+bytes\s+stack\s+frame")
 _USED = re.compile(r"Used\s+\d")
 _MODULE = re.compile(r"\d+\s+bytes\s+gmem")
@@ -59,29 +56,30 @@ _MESSAGE_SYMBOL = re.compile(
 _MESSAGE_LINE = re.compile(r"\bin (?:around )?line (\d{1,9})\b")
 
 
-class _Function(Struct):
+class _LoggedFunction(Struct):
     symbol: str
     is_kernel: bool
     arch: str | None = None
     resources: Resources = Resources()
-    callees: list[_Function] = field(default_factory=list)
+    callees: list[_LoggedFunction] = field(default_factory=list)
+    is_linked: bool = False
 
     def frozen(self, arch: str | None) -> FunctionFigures:
         callees = tuple(callee.frozen(arch) for callee in self.callees)
-        return FunctionFigures(self.symbol, arch, self.is_kernel, self.resources, callees)
+        return FunctionFigures(self.symbol, arch, self.is_kernel, self.resources, callees, self.is_linked)
 
 
-class _Unit:
+class _PtxasRun:
     """The functions of one run of ptxas, gathered in the order of the log."""
 
     def __init__(self, relocatable: bool) -> None:
         self._relocatable = relocatable
-        self._functions: list[_Function] = []
-        self._kernel: _Function | None = None
-        self._described: _Function | None = None  # whose properties were the last thing printed
+        self._functions: list[_LoggedFunction] = []
+        self._kernel: _LoggedFunction | None = None
+        self._described: _LoggedFunction | None = None  # whose properties were the last thing printed
 
-    def begin_kernel(self, symbol: str, arch: str | None) -> _Function:
-        self._kernel, self._described = _Function(symbol, True, arch), None
+    def begin_kernel(self, symbol: str, arch: str | None) -> _LoggedFunction:
+        self._kernel, self._described = _LoggedFunction(symbol, True, arch), None
         self._functions.append(self._kernel)
         return self._kernel
 
@@ -90,24 +88,34 @@ class _Unit:
         if kernel and kernel.resources.registers is None and _squeezed(kernel.symbol) == _squeezed(symbol):
             kernel.resources, self._described = frame, None
             return
-        self._described = _Function(symbol, False, resources=frame)
+        self._described = _LoggedFunction(symbol, False, resources=frame)
         (kernel.callees if kernel and not self._relocatable else self._functions).append(self._described)
 
     def add_usage(self, fields: dict[str, Any]) -> None:
         kernel = self._kernel
         if kernel is None or kernel.resources.registers is not None:
             # An excerpt that lacks the kernel's opening line.
-            described = self._take_described() or _Function("", True)
+            described = self._take_described() or _LoggedFunction("", True)
             kernel = self.begin_kernel(described.symbol, None)
             kernel.resources = described.resources
         kernel.resources, self._described = replace(kernel.resources, **fields), None
+
+    def add_linked_usage(self, body: str) -> None:
+        """nvlink's line has the stack with all calls, and no spills."""
+        self.add_usage(_usage(_LINKED_FIELD.sub("", body)))
+        assert self._kernel
+        self._kernel.is_linked = True
+        for stack, arch in _LINKED_FIELD.findall(body):
+            self._kernel.arch = arch or self._kernel.arch
+            if stack:
+                self._kernel.resources = replace(self._kernel.resources, stack=int(stack))
 
     def end_compilation(self) -> None:
         """A function with a compile time of its own was not compiled into the kernel before it."""
         if function := self._take_described():
             self._functions.append(function)
 
-    def _take_described(self) -> _Function | None:
+    def _take_described(self) -> _LoggedFunction | None:
         function, self._described = self._described, None
         if function:
             (self._kernel.callees if self._kernel and not self._relocatable else self._functions).pop()
@@ -122,12 +130,20 @@ class _Unit:
 
 def parse_log(text: str, relocatable: bool = False) -> PtxasLog:
     """Of several units' module-wide figures, the largest are kept."""
-    units = [_Unit(relocatable)]
+    units = [_PtxasRun(relocatable)]
     modules = [ModuleFigures()]
     messages = []
-    for header, body in _records(text):
+    records = list(_records(text))
+    mixed, interleaved = _interleaved(records)
+    for index, (header, body) in enumerate(records):
         if header["level"] != "info":
             messages.append(_message(header, body))
+        elif index in mixed:
+            units.append(_PtxasRun(relocatable))
+        elif header["tool"] == "nvlink" and (linked := _LINKED.match(body)):
+            units[-1].begin_kernel(_unwrapped(linked[1]), None)
+        elif header["tool"] == "nvlink" and body.startswith("used"):
+            units[-1].add_linked_usage(body)
         elif opening := _ENTRY.match(body):
             units[-1].begin_kernel(*_entry(body[opening.end() :]))
         elif opening := _PROPERTIES.match(body):
@@ -136,7 +152,7 @@ def parse_log(text: str, relocatable: bool = False) -> PtxasLog:
             units[-1].add_usage(_usage(body))
         elif _MODULE.match(body):
             modules.append(_module(body))
-            units.append(_Unit(relocatable))
+            units.append(_PtxasRun(relocatable))
         elif body.startswith("Compile time"):
             units[-1].end_compilation()
         else:
@@ -145,7 +161,32 @@ def parse_log(text: str, relocatable: bool = False) -> PtxasLog:
         functions=tuple(function for unit in units for function in unit.figures()),
         messages=tuple(messages),
         module=max(modules, key=lambda module: module.gmem + sum(size for _, size in module.constant_banks)),
+        interleaved=tuple(interleaved),
     )
+
+
+def _interleaved(records: list[tuple[re.Match[str], str]]) -> tuple[set[int], list[str]]:
+    """The records in which parallel jobs wrote about several kernels at once, and those kernels.
+
+    A `Used` line names no kernel, so there it cannot be told whose it is. A log that was only cut also has
+    kernels without one, but it never comes back to them.
+    """
+    unfinished: list[tuple[int, str]] = []
+    opened: dict[int, str] = {}
+    mixed: set[int] = set()
+    for index, (_, body) in enumerate(records):
+        if (entry := _ENTRY.match(body)) or (linked := _LINKED.match(body)):
+            opened[index] = _entry(body[entry.end() :])[0] if entry else linked[1] if linked else ""
+            unfinished.append((index, opened[index]))
+        elif unfinished and _USED.match(body.capitalize()):
+            start, _ = unfinished.pop()
+            if start != next(reversed(opened)) or start in mixed:
+                mixed.update(range(start, index + 1))
+        elif (opening := _PROPERTIES.match(body)) and len(unfinished) > 1:
+            (start, earlier), (_, latest) = unfinished[-2:]
+            if earlier == _properties(body[opening.end() :])[0] != latest:
+                mixed.update(range(start, index + 1))
+    return mixed, [symbol for index, symbol in opened.items() if index in mixed]
 
 
 def _records(text: str) -> Iterator[tuple[re.Match[str], str]]:
@@ -251,7 +292,7 @@ def _message(header: re.Match[str], body: str) -> PtxasMessage:
     line = _MESSAGE_LINE.search(text)
     ptx_line = header["line"] or (line and line[1])
     return PtxasMessage(
-        severity=_SEVERITIES[header["level"]],
+        severity=_SEVERITIES.get(header["level"], Severity.ERROR),
         text=text,
         symbol=(symbol[1] or symbol[2]) if symbol else None,
         ptx_line=int(ptx_line) if ptx_line else None,

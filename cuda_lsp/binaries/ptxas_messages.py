@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from cuda_lsp.isa.ptx import FunctionLines, PtxFunction, Slice
 from cuda_lsp.model.binary import Message, Note, Related
 from cuda_lsp.model.code import Chain
-from cuda_lsp.model.figures import PtxasMessage
+from cuda_lsp.model.figures import PtxasMessage, Severity
 from cuda_lsp.syntax.names import readable
 
 _PTX_LINE = re.compile(r" (?:in|at) (?:around )?line \d+")
@@ -28,14 +28,14 @@ def placed(
         targets = finder.targets(message)
         bare = replace(message, text=_PTX_LINE.sub("", message.text), ptx_line=None)
         for each, chain in targets:
-            if message.severity == "error":
+            if message.severity is Severity.ERROR:
                 place, *callers = [each.places[index] for index in chain or (0,)]
                 related = tuple(Related(caller, "inlined here") for caller in callers)
-                errors.append(Message("error", readable(bare.text), place, related=related))
+                errors.append(Message(Severity.ERROR, readable(bare.text), place, related=related))
             else:
                 notes.setdefault(each.symbol, []).append(Note(bare, chain))
-        if message.severity == "error" and not targets:
-            unplaced.append(Message("error", readable(bare.text)))
+        if message.severity is Severity.ERROR and not targets:
+            unplaced.append(Message(Severity.ERROR, readable(bare.text)))
     # After errors with a place, the one without only says that ptxas gave up.
     return notes, errors or unplaced
 
@@ -64,7 +64,9 @@ class _Finder:
         if instruction:
             return self._holding(instruction)
         return [
-            (each, ()) for each in self._slices if each.function.is_kernel and message.severity != "error"
+            (each, ())
+            for each in self._slices
+            if each.function.is_kernel and message.severity is not Severity.ERROR
         ]
 
     def _holding(self, text: str) -> list[tuple[Slice, Chain]]:

@@ -9,14 +9,17 @@ from urllib.parse import quote
 from msgspec import Struct
 
 from cuda_lsp import __version__
-from cuda_lsp.cli import COULD_NOT_ANALYSE, EXPECTATION_BROKEN, batch
+from cuda_lsp.cli import COULD_NOT_ANALYSE, EXPECTATION_BROKEN
 from cuda_lsp.cli.options import add_compile_options, with_workspace
-from cuda_lsp.cli.output import print_json, printable
-from cuda_lsp.host.files import read_source
+from cuda_lsp.cli.output import print_json, printable, report_errors
+from cuda_lsp.cli.progress import for_each
+from cuda_lsp.host.files import read_source, shown_path
 from cuda_lsp.ide.expectations import breaches
 from cuda_lsp.ide.file_analysis import FileAnalysis
+from cuda_lsp.ide.provenance import notes
 from cuda_lsp.ide.types import count
 from cuda_lsp.model.errors import UserError
+from cuda_lsp.workspace import batch
 from cuda_lsp.workspace.workspace import Workspace
 
 
@@ -26,11 +29,12 @@ class _Broken(Struct, frozen=True, order=True):
     message: str
 
 
-class _Outcome(Struct):
+class _Verdict(Struct):
     files: list[str]
     kernels: int
     broken: list[_Broken]
     errors: list[str]
+    notes: list[str]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -52,38 +56,42 @@ def run(args: argparse.Namespace) -> int:
     elif args.json or args.format == "json":
         print_json(outcome)
     else:
+        for note in outcome.notes:
+            print(printable(note))
         for each in outcome.broken:
-            print(printable(f"{batch.shown_path(each.file)}:{each.line}: error: {each.message}"))
+            print(printable(f"{shown_path(each.file)}:{each.line}: error: {each.message}"))
         totals = f"{count(outcome.kernels, 'kernel')} in {count(len(outcome.files), 'file')}"
         broken, errors = count(len(outcome.broken), "broken expectation"), count(len(outcome.errors), "error")
         print(f"{totals}: {broken}, {errors}.")
-    if batch.report_errors(outcome.errors):
+    if report_errors(outcome.errors):
         return COULD_NOT_ANALYSE
     return EXPECTATION_BROKEN if outcome.broken else 0
 
 
-async def _check(workspace: Workspace, args: argparse.Namespace) -> _Outcome:
+async def _check(workspace: Workspace, args: argparse.Namespace) -> _Verdict:
     index, shards = args.shard
-    outcome = _Outcome(sorted(batch.files_of(workspace, args.paths))[index - 1 :: shards], 0, [], [])
+    outcome = _Verdict(sorted(batch.files_of(workspace, args.paths))[index - 1 :: shards], 0, [], [], [])
 
     async def one(path: str) -> None:
         # An expectation holds for all of a header's instances, whichever unit has them.
         is_header = os.path.isfile(path) and not workspace.project.is_unit(path)
         annotated = is_header and "__global__" in (read_source(path) or "")
-        for unit in (workspace.project.includers(path) if annotated else []) or [""]:
+        for unit in (await workspace.includers(path) if annotated else []) or [""]:
             analysed = await batch.analyse(workspace, path, unit=unit or None)
             outcome.errors += analysed.errors
-            for _, binary in analysed.binaries:
+            for binary in analysed.binaries:
+                outcome.notes += (f"{shown_path(binary.command.unit)}: {note}" for note in notes(binary))
                 outcome.kernels += len(binary.kernels)
                 try:
-                    views = [] if binary.failed else list(batch.views(workspace, path, [binary]))
+                    snapshots = [] if binary.failed else list(batch.snapshots(workspace, path, binary))
                 except UserError as error:
                     outcome.errors.append(str(error))
                     continue
-                outcome.broken += [found for analysis in views for found in _broken(analysis)]
+                outcome.broken += [found for each in snapshots for found in _broken(each.analysis)]
 
-    await batch.for_each(workspace, outcome.files, one)
+    await for_each(workspace, outcome.files, one)
     outcome.broken, outcome.errors = sorted(set(outcome.broken)), sorted(set(outcome.errors))
+    outcome.notes = sorted(set(outcome.notes))
     return outcome
 
 
@@ -98,17 +106,20 @@ def _shard(text: str) -> tuple[int, int]:
     return int(found[1]), int(found[2])
 
 
-def _sarif(outcome: _Outcome) -> dict[str, object]:
+def _sarif(outcome: _Verdict) -> dict[str, object]:
     def location(each: _Broken) -> dict[str, object]:
-        path = Path(batch.shown_path(each.file))
+        path = Path(shown_path(each.file))
         uri = path.as_uri() if path.is_absolute() else quote(path.as_posix())
         return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": each.line}}}
 
     rule = {"id": "expectation", "shortDescription": {"text": "A kernel breaks what is expected of it."}}
     failures = [{"level": "error", "message": {"text": error}} for error in outcome.errors]
+    remarks = [{"level": "warning", "message": {"text": note}} for note in outcome.notes]
     run = {
         "tool": {"driver": {"name": "cuda-lsp", "version": __version__, "rules": [rule]}},
-        "invocations": [{"executionSuccessful": not failures, "toolExecutionNotifications": failures}],
+        "invocations": [
+            {"executionSuccessful": not failures, "toolExecutionNotifications": failures + remarks}
+        ],
         "results": [
             {
                 "ruleId": "expectation",

@@ -1,4 +1,4 @@
-"""`cuda-lsp diff`: what a change did to each kernel. The base is compiled from git's copy, in a shadow."""
+"""`cuda-lsp diff`: what a change did to each kernel. The base is compiled from git's copy, in an overlay."""
 
 import argparse
 import asyncio
@@ -9,15 +9,18 @@ from itertools import zip_longest
 from msgspec import Struct
 
 from cuda_lsp.analysis.instances import Instance, instances_of, match
-from cuda_lsp.cli import COULD_NOT_ANALYSE, batch
-from cuda_lsp.cli.base import Base
+from cuda_lsp.cli import COULD_NOT_ANALYSE
 from cuda_lsp.cli.options import add_compile_options, with_workspace
-from cuda_lsp.cli.output import print_json, print_table, printable
+from cuda_lsp.cli.output import print_json, print_table, printable, report_errors
+from cuda_lsp.cli.progress import for_each
+from cuda_lsp.host.files import shown_path
 from cuda_lsp.ide import markdown as md
 from cuda_lsp.ide.figure_cells import FIGURE_HEADERS, figure_cells
 from cuda_lsp.ide.json_output import figures_json
 from cuda_lsp.ide.types import count
 from cuda_lsp.syntax.names import short_name
+from cuda_lsp.workspace import batch
+from cuda_lsp.workspace.base_revision import BaseRevision
 from cuda_lsp.workspace.workspace import Workspace
 
 _HEADERS = ("Kernel", "Unit", "Arch", "Change", *FIGURE_HEADERS)
@@ -30,7 +33,7 @@ class _Change(Struct, frozen=True):
     cells: list[str]
 
 
-class _Outcome(Struct):
+class _Differences(Struct):
     changes: list[_Change]
     identical: int
     errors: list[str]
@@ -65,13 +68,13 @@ def run(args: argparse.Namespace) -> int:
         if rows:
             print_table(_HEADERS, rows)
         print(printable(summary))
-    return COULD_NOT_ANALYSE if batch.report_errors(outcome.errors) else 0
+    return COULD_NOT_ANALYSE if report_errors(outcome.errors) else 0
 
 
-async def _diff(workspace: Workspace, args: argparse.Namespace) -> _Outcome:
+async def _diff(workspace: Workspace, args: argparse.Namespace) -> _Differences:
     paths = list(map(workspace.real_path, args.paths))
     folder = paths[0] if os.path.isdir(paths[0]) else os.path.dirname(paths[0])
-    base, outcome = Base(workspace, folder, args.base), _Outcome([], 0, [])
+    base, outcome = BaseRevision(workspace, folder, args.base), _Differences([], 0, [])
 
     async def one(unit: str) -> None:
         # One after the other, so that the second assembles only the kernels that differ.
@@ -82,17 +85,17 @@ async def _diff(workspace: Workspace, args: argparse.Namespace) -> _Outcome:
             then = await base.analyse(unit, now)
         outcome.errors += [*now.errors, *(f"at {args.base}: {error}" for error in then.errors)]
         if not (now.errors or then.errors):
-            before, after = ([instances_of(binary) for _, binary in each.binaries] for each in (then, now))
+            before, after = ([instances_of(binary) for binary in each.binaries] for each in (then, now))
             for old, new in zip_longest(before, after, fillvalue=()):
                 _compare(old, new, outcome)
 
     units = await asyncio.to_thread(base.units, paths)
-    await batch.for_each(workspace, units, one)
+    await for_each(workspace, units, one)
     outcome.changes.sort(key=lambda change: (change.cells[1], change.cells[0], change.cells[2]))
     return outcome
 
 
-def _compare(before: Sequence[Instance], after: Sequence[Instance], outcome: _Outcome) -> None:
+def _compare(before: Sequence[Instance], after: Sequence[Instance], outcome: _Differences) -> None:
     pairs = match(before, after)
     for new in after:
         old = pairs.get(new.key)
@@ -111,7 +114,7 @@ def _change(kind: str, old: Instance | None, new: Instance | None) -> _Change:
     figures = [after if before == after else f"{before} → {after}" for before, after in pairs]
     cells = [
         short_name(either.name),
-        batch.shown_path(either.binary.command.unit),
+        shown_path(either.binary.command.unit),
         either.binary.arch,
         kind,
         *figures,

@@ -1,4 +1,4 @@
-"""`cuda-lsp explain`: a `ptxas -v` log as a table, with what each figure means."""
+"""`cuda-lsp explain`: a `ptxas -v` or `nvlink -v` log as a table, with what each figure means."""
 
 import argparse
 import sys
@@ -11,14 +11,19 @@ from cuda_lsp.binaries.ptxas_log import parse_log
 from cuda_lsp.cli.output import print_json, print_table, printable
 from cuda_lsp.ide.advisories import advisory_for
 from cuda_lsp.ide.figure_help import explain_module, explain_resources
+from cuda_lsp.ide.json_output import logged_function_json
 from cuda_lsp.model.errors import UserError
-from cuda_lsp.model.figures import FunctionFigures, PtxasLog, PtxasMessage, Resources
+from cuda_lsp.model.figures import FunctionFigures, PtxasLog, PtxasMessage
 from cuda_lsp.syntax.distinguish import distinguish
 from cuda_lsp.syntax.names import parse_name, short_name
 
 _DUMMY_ENTRY = "__cuda_dummy_entry__"
 _DUMMY_NOTE = f"{_DUMMY_ENTRY} is a placeholder that nvcc adds to a file without kernels. It can be ignored."
 _CUT_NOTE = "The log ends or is cut before some kernels' `Used` line, so their registers are not known."
+_INTERLEAVED_NOTE = (
+    "Parallel jobs have mixed their lines, so it is not known which figures are whose. "
+    "Build with -j1, with make -O, or with Ninja."
+)
 _WHERE_FROM = (
     "ptxas prints them for a file that has kernels and compiles with `-Xptxas -v`. "
     "They go to standard error, so pipe them with `2>&1`."
@@ -37,6 +42,8 @@ def run(args: argparse.Namespace) -> int:
     log = parse_log(_read(args.log))
     if not log.functions and not any(map(advisory_for, log.messages)):
         source = "Standard input" if args.log == "-" else args.log
+        if log.interleaved:
+            raise UserError(f"{source} cannot be explained. {_INTERLEAVED_NOTE}")
         raise UserError(f"{source} holds no ptxas figures (read as UTF-8). {_WHERE_FROM}")
     if args.json:
         print_json(_as_json(log))
@@ -78,13 +85,16 @@ def _notes(log: PtxasLog) -> list[str]:
         notes.append(_DUMMY_NOTE)
     if any(kernel.resources.registers is None for kernel in kernels):
         notes.append(_CUT_NOTE)
+    if log.interleaved:
+        names = ", ".join(dict.fromkeys(short_name(parse_name(each)) for each in log.interleaved))
+        notes.append(f"Left out: {names}. {_INTERLEAVED_NOTE}")
     return notes
 
 
 def _as_json(log: PtxasLog) -> dict[str, object]:
     return {
-        "kernels": [_function_json(function) for function in log.functions if function.is_kernel],
-        "functions": [_function_json(function) for function in log.functions if not function.is_kernel],
+        "kernels": [logged_function_json(function) for function in log.functions if function.is_kernel],
+        "functions": [logged_function_json(function) for function in log.functions if not function.is_kernel],
         "module": {"gmem": log.module.gmem, "cmem": dict(log.module.constant_banks)},
         "messages": [
             {
@@ -100,25 +110,6 @@ def _as_json(log: PtxasLog) -> dict[str, object]:
             {"labels": labels, "meaning": meaning} for meaning, labels in _meanings(log).items()
         ],
         "notes": _notes(log),
-    }
-
-
-def _function_json(function: FunctionFigures) -> dict[str, object]:
-    resources = function.resources
-    return {
-        "mangled": function.symbol,
-        "name": parse_name(function.symbol).instance,
-        "arch": function.arch,
-        "registers": resources.registers,
-        "stack": resources.stack,
-        "cumulative_stack": resources.cumulative_stack,
-        "spill_stores": resources.spill_stores,
-        "spill_loads": resources.spill_loads,
-        "smem": resources.smem,
-        "barriers": resources.barriers,
-        "cmem": dict(resources.constant_banks),
-        "other": resources.other,
-        "callees": [_function_json(callee) for callee in function.callees],
     }
 
 
@@ -139,7 +130,7 @@ def _print_text(log: PtxasLog) -> None:
 def _print_figures(log: PtxasLog) -> None:
     functions = list(_functions(log))
     names = _table_names([function.symbol for function, _ in functions])
-    values = [_cells(function.resources) for function, _ in functions]
+    values = [_cells(function) for function, _ in functions]
     # The fullest row goes first, so that columns keep the order in which figures are explained.
     labels = list(dict.fromkeys(label for row in sorted(values, key=len, reverse=True) for label in row))
     rows = []
@@ -147,17 +138,20 @@ def _print_figures(log: PtxasLog) -> None:
         name = names[function.symbol]
         if not function.is_kernel:
             name = f"  calls {name}" if caller else f"{name} (device)"
+        elif function.is_linked:
+            name += " (linked)"
         rows.append([name, function.arch or "-", *(row.get(label, "-") for label in labels)])
     print_table(["Function", "Arch", *labels], rows)
 
 
-def _cells(resources: Resources) -> dict[str, str]:
+def _cells(function: FunctionFigures) -> dict[str, str]:
+    resources = function.resources
     values: dict[str, list[str]] = {}
     for figure in explain_resources(resources):
         if figure.label == "Registers" and resources.registers is not None:  # two narrow columns
             values["Regs used"] = [str(resources.registers)]
             values["Regs allocated"] = [str(allocated_registers(resources.registers))]
-        else:
+        elif not (function.is_linked and figure.label.startswith("Spill")):
             values.setdefault(figure.label, []).append(figure.value)
     return {label: ", ".join(each) for label, each in values.items()}
 

@@ -1,14 +1,17 @@
 """The `cuda-lsp` command. Each subcommand is imported only when it is the one that runs."""
 
-import argparse
 import importlib
 import io
 import os
 import sys
+from collections.abc import Sequence
+lazy import argparse
 
 from cuda_lsp import __version__
 from cuda_lsp.cli import COULD_NOT_ANALYSE
 from cuda_lsp.model.errors import UserError
+lazy from cuda_lsp.cli.output import print_error
+lazy from cuda_lsp.lsp.server import serve
 
 _COMMANDS = {
     "report": "figures for each kernel and each line",
@@ -21,8 +24,31 @@ _COMMANDS = {
 }
 
 
-def main() -> int:
-    arguments = sys.argv[1:]
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Whatever happens, it ends with a status and no traceback, unless the fault is the program's own."""
+    try:
+        return _run(sys.argv[1:] if arguments is None else arguments)
+    except UserError as error:
+        print_error(str(error))
+        return COULD_NOT_ANALYSE
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # the reader, such as head, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        print_error(str(error))
+        return COULD_NOT_ANALYSE
+    except Exception:
+        # Python's own exit status for this is 1, which here means a broken expectation.
+        sys.excepthook(*sys.exc_info())
+        return COULD_NOT_ANALYSE
+
+
+def _run(arguments: Sequence[str]) -> int:
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # the shell has closed it
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     split = arguments.index("--") if "--" in arguments else len(arguments)
     parser = argparse.ArgumentParser(
         prog="cuda-lsp", description="Without a command, runs the language server."
@@ -37,31 +63,10 @@ def main() -> int:
             importlib.import_module(f"cuda_lsp.cli.{name}").configure(command)
     args = parser.parse_args(arguments[:split])
     if args.command is None:
-        from cuda_lsp.lsp.server import serve
-
         return serve()
     args.flags = arguments[split + 1 :]
-    return _run(args)
-
-
-def _run(args: argparse.Namespace) -> int:
-    from cuda_lsp.cli.output import print_error
-
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        status: int = importlib.import_module(f"cuda_lsp.cli.{args.command}").run(args)
-        sys.stdout.flush()
-    except UserError as error:
-        print_error(str(error))
-        return COULD_NOT_ANALYSE
-    except KeyboardInterrupt:
-        return 130
-    except BrokenPipeError:  # the reader, such as head, has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
-    except Exception:
-        # Python's own exit status for this is 1, which here means a broken expectation.
-        sys.excepthook(*sys.exc_info())
-        return COULD_NOT_ANALYSE
+    status: int = importlib.import_module(f"cuda_lsp.cli.{args.command}").run(args)
+    sys.stdout.flush()
     return status

@@ -7,6 +7,7 @@ from cuda_lsp.analysis.next_step import next_step
 from cuda_lsp.analysis.occupancy import Usage, allocated_registers, launch_failure, occupancy
 from cuda_lsp.cli.output import print_json
 from cuda_lsp.model.errors import UserError
+from cuda_lsp.project.targets import target_named
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +23,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    usage = Usage(args.arch, args.registers, args.smem, args.dynamic_smem, args.barriers)
+    target = target_named(args.arch, "--arch")
+    usage = Usage(
+        target.real if target else args.arch, args.registers, args.smem, args.dynamic_smem, args.barriers
+    )
     result = occupancy(usage, args.block)
     if result is None:
         raise UserError(f"The limits of {args.arch!r} are not known. Use one of: {', '.join(KNOWN_ARCHS)}.")

@@ -1,12 +1,14 @@
-"""The options of the commands that compile, and the planner that they describe."""
+"""The options of the commands that compile, and the workspace that they describe."""
 
 import argparse
 import asyncio
 import contextlib
+import logging
 from collections.abc import Awaitable, Callable
 
 import msgspec
 
+from cuda_lsp.cli.output import print_error
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.settings import Settings
 from cuda_lsp.workspace.workspace import Workspace
@@ -21,6 +23,7 @@ def add_compile_options(parser: argparse.ArgumentParser, *, json: bool = True) -
     parser.add_argument(
         "--set", action="append", default=[], metavar="NAME=VALUE", help="any other setting, such as jobs=4"
     )
+    parser.add_argument("--verbose", action="store_true", help="log each compile's route and times")
     if json:
         parser.add_argument("--json", action="store_true", help="print JSON")
 
@@ -31,7 +34,18 @@ def with_workspace[T](args: argparse.Namespace, work: Callable[[Workspace], Awai
         with contextlib.closing(workspace.compiler):
             return await work(workspace)
 
-    return asyncio.run(run())
+    log, handler = logging.getLogger("cuda_lsp"), _PrintingHandler()
+    log.setLevel(logging.INFO if args.verbose else logging.WARNING)
+    log.addHandler(handler)
+    try:
+        return asyncio.run(run())
+    finally:
+        log.removeHandler(handler)
+
+
+class _PrintingHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print_error(self.format(record))
 
 
 def _settings(args: argparse.Namespace) -> Settings:
@@ -44,9 +58,8 @@ def _settings(args: argparse.Namespace) -> Settings:
         except msgspec.DecodeError:
             given[name] = value
     archs = [arch for listed in args.arch for arch in listed.split(",")]
-    try:
-        return Settings().updated(
-            given | {"nvcc": args.nvcc, "archs": archs or None, "flags": args.flags or None}
-        )
-    except msgspec.ValidationError as error:
-        raise UserError(f"--set: {error}") from error
+    options = {"nvcc": args.nvcc, "archs": archs, "flags": args.flags}
+    settings, problems = Settings().updated(given | {name: value for name, value in options.items() if value})
+    if problems:
+        raise UserError(f"--set: {' '.join(problems)}")
+    return settings

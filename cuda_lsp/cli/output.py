@@ -6,6 +6,11 @@ import sys
 from collections.abc import Iterable, Sequence
 
 import msgspec
+lazy from rich import box
+lazy from rich.cells import cell_len
+lazy from rich.console import Console
+lazy from rich.table import Table
+lazy from rich.text import Text
 
 # Control characters except tab and newline, bidirectional overrides, and bytes that were not UTF-8.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -27,12 +32,6 @@ def printable(text: str) -> str:
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]], title: str = "") -> None:
     """Long text folds to fit a terminal. Nothing is ever cut, and a pipe gets one line per row."""
-    from rich import box
-    from rich.cells import cell_len
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
     console = Console()
     room = console.width if sys.stdout.isatty() else _UNBOUNDED_WIDTH
     cells = [[printable(cell) for cell in row] for row in rows]
@@ -64,3 +63,9 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]], title: st
 
 def print_error(text: str) -> None:
     print(f"cuda-lsp: {printable(text)}", file=sys.stderr)
+
+
+def report_errors(errors: Sequence[str]) -> bool:
+    for error in dict.fromkeys(errors):
+        print_error(error)
+    return bool(errors)

@@ -52,6 +52,10 @@ class Cache:
             if self._room < 0:
                 self._trim()
 
+    def remove(self, key: str) -> None:
+        with contextlib.suppress(OSError):
+            os.unlink(self._path(key))
+
     def _trim(self) -> None:
         """Removes the least recently used entries, to leave a fifth of the limit free."""
         limit = self.limit_mb << 20

@@ -62,6 +62,10 @@ def with_real_folder(path: str) -> str:
     return os.path.join(os.path.realpath(folder), name)
 
 
+def shown_path(path: str) -> str:
+    return path.removeprefix(os.path.join(os.getcwd(), ""))
+
+
 def unreadable(path: str, error: OSError) -> Fault:
     return Fault(f"{path} cannot be read: {error.strerror or error}")
 

@@ -7,6 +7,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Mapping, Sequence
+from enum import Enum, auto
 from typing import IO
 
 import psutil
@@ -132,9 +133,12 @@ def _size(file: IO[bytes]) -> int:
     return os.fstat(file.fileno()).st_size
 
 
-class Runner:
-    """Background work has slots of its own and yields the processor, so it never delays an edit."""
+class Priority(Enum):
+    FOREGROUND = auto()
+    BACKGROUND = auto()  # has slots of its own and yields the processor, so it never delays an edit
 
+
+class Runner:
     def __init__(self, settings: Settings) -> None:
         self.scratch = Scratch()
         self._foreground, self._background = PrioritySemaphore(1), PrioritySemaphore(1)
@@ -142,7 +146,7 @@ class Runner:
 
     def configure(self, settings: Settings) -> None:
         self.settings = settings
-        self.jobs = settings.jobs or min(8, system.cores())
+        self.jobs = settings.jobs or min(8, os.process_cpu_count() or 1)
         self._foreground.count, self._background.count = self.jobs, max(1, self.jobs // 2)
 
     async def run(
@@ -152,10 +156,11 @@ class Runner:
         environment: Mapping[str, str],
         *,
         rank: tuple[int, int] | None = None,
-        background: bool = False,
+        priority: Priority = Priority.FOREGROUND,
         stdout: IO[bytes] | None = None,
     ) -> Output:
         """Without a rank it starts at once: that is for questions that take milliseconds."""
+        background = priority is Priority.BACKGROUND
         slots = self._background if background else self._foreground
         async with slots.take(rank) if rank else contextlib.nullcontext():
             child = Child(self.scratch, argv, folder, environment, stdout=stdout)

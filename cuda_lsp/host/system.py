@@ -7,6 +7,8 @@ import subprocess
 import sys
 from collections.abc import Iterable
 from typing import IO, Any
+lazy import ctypes
+lazy import tempfile
 
 # Named pipes and symbolic links, which the staged pipeline needs, are only relied on here.
 CAN_STAGE = sys.platform == "linux"
@@ -62,9 +64,6 @@ else:
 
 def output_file(folder: str) -> IO[bytes]:
     """For what a tool prints. Tools ignore a failed write, so it is kept where no full disk can cut it."""
-    import ctypes  # the reaper, which must start quickly, loads this file too
-    import tempfile
-
     # The Pythons of conda and uv are built without os.memfd_create.
     create = getattr(ctypes.CDLL(None), "memfd_create", None) if sys.platform == "linux" else None
     descriptor: int = create(b"output", _CLOSE_ON_EXEC) if create else -1
@@ -76,12 +75,6 @@ def temporary_folder() -> str:
     named = (os.environ.get(name, "") for name in ("TMPDIR", "TEMP", "TMP"))
     usable = (each for each in named if os.path.isabs(each) and os.access(os.path.join(each, "."), os.W_OK))
     return next(usable, "/tmp")
-
-
-def cores() -> int:
-    if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def find_program(name: str, folders: Iterable[str]) -> str | None:

@@ -2,22 +2,25 @@
 
 from collections.abc import Iterator, Sequence
 
+from cuda_lsp.ide.diagnostics import RULES
 from cuda_lsp.ide.expectations import current_terms
 from cuda_lsp.ide.file_analysis import FileAnalysis
 from cuda_lsp.ide.groups import KernelGroup
-from cuda_lsp.ide.line_findings import DOUBLE_LITERAL
 from cuda_lsp.ide.types import Action, CommandLink, Diagnostic, Edit
+from cuda_lsp.model.diagnostic_code import DiagnosticCode
+from cuda_lsp.model.figures import Severity
 from cuda_lsp.syntax.names import short_name
 
 _MAX_INSTANCES = 6
 
 
-def finding_actions(analysis: FileAnalysis, diagnostic: Diagnostic) -> Iterator[Action]:
+def diagnostic_actions(analysis: FileAnalysis, diagnostic: Diagnostic) -> Iterator[Action]:
     outline, line, code = analysis.outline, diagnostic.line, diagnostic.code
-    literals = DOUBLE_LITERAL.finditer(outline.masked_lines[line - 1]) if code == "fp64" else ()
-    if edits := tuple(Edit((line, each.end()), (line, each.end()), "f") for each in literals):
-        yield Action("Add the f suffix", edits, fixes=diagnostic)
-    if code == "expectation" or (code == "compile" and diagnostic.severity == "error"):
+    if fixes := RULES[code].fixes:
+        yield from fixes(analysis, diagnostic)
+    if code is DiagnosticCode.EXPECTATION or (
+        code is DiagnosticCode.COMPILE and diagnostic.severity is Severity.ERROR
+    ):
         return
     definition = outline.definition_at(line)
     in_head = definition is not None and line <= outline.line_at(definition.body)

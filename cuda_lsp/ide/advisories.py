@@ -1,7 +1,7 @@
 """The ptxas messages that say something the source asked for was dropped or slowed, with cause and cure."""
 
 import re
-from typing import Literal
+from enum import StrEnum
 
 from msgspec import Struct
 
@@ -55,8 +55,16 @@ _IGNORED_CAP = re.compile(r"Too big maxrregcount value specified (\d+)")
 _IGNORED_BOUND = re.compile(r"(?:Value of|Too many) (.{1,40}?) (?:specified )?for entry .*will be ignored")
 
 
+class AdvisoryKind(StrEnum):
+    WGMMA = "wgmma"
+    SETMAXNREG = "setmaxnreg"
+    LAUNCH_BOUNDS = "launch-bounds"
+    MAXRREGCOUNT = "maxrregcount"
+    OTHER = "other"
+
+
 class Advisory(Struct, frozen=True):
-    kind: Literal["wgmma", "setmaxnreg", "launch-bounds", "maxrregcount", "other"]
+    kind: AdvisoryKind
     summary: str
     advice: str
 
@@ -76,54 +84,58 @@ def advisory_for(message: PtxasMessage) -> Advisory | None:
         return _ignored_bound(match[1])
     if "nctapersm is ignored when neither" in text:
         return Advisory(
-            "launch-bounds",
+            AdvisoryKind.LAUNCH_BOUNDS,
             "the minimum of blocks per SM is ignored: the block size is not bounded",
             "Give __launch_bounds__ a number of threads above zero.",
         )
     if match := _RAISED_CAP.search(text):
         return Advisory(
-            "maxrregcount",
+            AdvisoryKind.MAXRREGCOUNT,
             f"the register limit of {match[1]} is raised to {match[2]}",
             f"This architecture needs at least {match[2]} registers per thread. Ask for that many or more.",
         )
     if match := _IGNORED_CAP.search(text):
         return Advisory(
-            "maxrregcount",
+            AdvisoryKind.MAXRREGCOUNT,
             f"the register limit of {match[1]} is ignored",
             "A thread can have at most 255 registers. Lower the limit or remove it.",
         )
     if _LOSS in text:
         summary = _PLACE.sub("", text.partition(_LOSS)[2]).strip(" .")
         return Advisory(
-            "other", summary, "ptxas reports that the code may run slower than it was written to."
+            AdvisoryKind.OTHER, summary, "ptxas reports that the code may run slower than it was written to."
         )
     return None
 
 
 def _serialized_wgmma(reason: str) -> Advisory:
     advice = next((advice for phrase, advice in _WGMMA_ADVICE.items() if phrase in reason), _WGMMA_FALLBACK)
-    return Advisory("wgmma", f"wgmma is serialized: {reason}" if reason else "wgmma is serialized", advice)
+    return Advisory(
+        AdvisoryKind.WGMMA, f"wgmma is serialized: {reason}" if reason else "wgmma is serialized", advice
+    )
 
 
 def _ignored_setmaxnreg(text: str) -> Advisory:
     for phrase, (reason, advice) in _SETMAXNREG_REASONS.items():
         if phrase in text:
-            return Advisory("setmaxnreg", f"setmaxnreg is ignored: {reason}", advice)
+            return Advisory(AdvisoryKind.SETMAXNREG, f"setmaxnreg is ignored: {reason}", advice)
     return Advisory(
-        "setmaxnreg", "setmaxnreg is ignored", "Every warp keeps the registers that it had at launch."
+        AdvisoryKind.SETMAXNREG,
+        "setmaxnreg is ignored",
+        "Every warp keeps the registers that it had at launch.",
     )
 
 
 def _ignored_bound(quantity: str) -> Advisory:
     if quantity == "threads per SM":
         return Advisory(
-            "launch-bounds",
+            AdvisoryKind.LAUNCH_BOUNDS,
             "the minimum of blocks in __launch_bounds__ is ignored: too many threads per SM",
             "Threads times blocks is more than one SM of this architecture holds. Lower the second "
             "argument, or choose it by __CUDA_ARCH__.",
         )
     return Advisory(
-        "launch-bounds",
+        AdvisoryKind.LAUNCH_BOUNDS,
         f"a launch bound is ignored: {quantity} is out of range",
         "The bound asks for more than this architecture has. Lower it, or choose it by __CUDA_ARCH__.",
     )

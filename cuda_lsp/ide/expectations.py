@@ -1,6 +1,5 @@
 """`expect no-spill, regs<=168`: reading such terms, holding kernels to them, and writing them."""
 
-import fnmatch
 import re
 from collections.abc import Iterator, Sequence
 
@@ -9,7 +8,9 @@ from msgspec import Struct
 from cuda_lsp.analysis.instances import Instance
 from cuda_lsp.ide.file_analysis import FileAnalysis
 from cuda_lsp.ide.groups import KernelGroup
-from cuda_lsp.settings import FINDING_CODES
+from cuda_lsp.ide.lookup import is_named
+from cuda_lsp.model.binary import LinkEffect
+from cuda_lsp.model.diagnostic_code import DiagnosticCode
 from cuda_lsp.syntax.annotations import Annotation
 from cuda_lsp.syntax.names import short_name
 
@@ -17,6 +18,13 @@ _TERM = re.compile(
     r"no-spills?|(regs)\s*<=\s*(\d+)|(smem|stack)\s*<=\s*(\d+)\s*(KB?|B)?|(occupancy)\s*>=\s*(\d+(?:\.\d+)?)%?",
     re.I,
 )
+_FIGURES_OF = {
+    "no-spill": {LinkEffect.SPILLS},
+    "regs": {LinkEffect.REGISTERS},
+    "smem": {LinkEffect.SHARED_MEMORY},
+    "stack": {LinkEffect.STACK},
+    "occupancy": {LinkEffect.REGISTERS, LinkEffect.SHARED_MEMORY},
+}
 _USAGE = "Use no-spill, regs<=N, smem<=N, stack<=N or occupancy>=N, with commas between."
 
 
@@ -31,7 +39,7 @@ def breaches(analysis: FileAnalysis) -> Iterator[Breach]:
             yield Breach(annotation.line, message)
     for rule in analysis.policy.expectations:
         for group in analysis.groups:
-            named = [each for each in group.everywhere if _matches(each, rule.kernel)]
+            named = [each for each in group.everywhere if is_named(each.function, rule.kernel)]
             for message in _problems(rule.expect, named) if named else ():
                 yield Breach(group.line, f"{message} (from {rule.source})")
 
@@ -51,8 +59,8 @@ def current_terms(group: KernelGroup) -> str:
 def _annotation_problems(analysis: FileAnalysis, annotation: Annotation) -> Iterator[str]:
     if annotation.verb == "allow":
         codes = annotation.codes or [""]
-        if unknown := [code for code in codes if code not in FINDING_CODES]:
-            yield f"Cannot allow '{unknown[0]}'. The codes are {', '.join(FINDING_CODES)}."
+        if unknown := [code for code in codes if code not in DiagnosticCode]:
+            yield f"Cannot allow '{unknown[0]}'. The codes are {', '.join(DiagnosticCode)}."
     elif annotation.verb != "expect":
         yield f"Unknown instruction '{annotation.verb}'. Use expect or allow."
     else:
@@ -71,7 +79,11 @@ def _problems(terms: str, instances: Sequence[Instance]) -> Iterator[str]:
         if found is None:
             yield f"Cannot read the expectation '{term}'. {_USAGE}"
             continue
-        broken = [(each, problem) for each in instances if (problem := _problem(found, each))]
+        broken = [
+            (each, problem)
+            for each in instances
+            if (problem := _problem(found, each) or _open_to_linking(found, each))
+        ]
         if broken:
             (instance, problem), others = broken[0], len(broken) - 1
             more = f", and {others} more" if others else ""
@@ -89,9 +101,8 @@ def _problem(term: re.Match[str], instance: Instance) -> str | None:
     if term[6]:
         if instance.launch_occupancy is None:
             return "has no known occupancy (it needs __launch_bounds__ or a constant launch)"
-        percent = (
-            instance.launch_occupancy.occupancy.percent
-        )  # a hint shows it rounded, and that figure holds too
+        # A hint shows it rounded, and that figure holds too.
+        percent = instance.launch_occupancy.occupancy.percent
         return (
             f"reaches {instance.launch_occupancy.text}"
             if max(percent, round(percent)) < float(term[7])
@@ -100,6 +111,8 @@ def _problem(term: re.Match[str], instance: Instance) -> str | None:
     return f"spills {instance.spill} B" if instance.spill else None
 
 
-def _matches(instance: Instance, pattern: str) -> bool:
-    names = (instance.name.base, instance.name.qualified, instance.name.instance)
-    return any(fnmatch.fnmatchcase(name, pattern) for name in names)
+def _open_to_linking(term: re.Match[str], instance: Instance) -> str | None:
+    figures = _FIGURES_OF[(term[1] or term[3] or term[6] or "no-spill").lower()]
+    if open_figures := sorted(figures & instance.function.link_effects):
+        return f"is not linked yet, and linking can raise its {' and '.join(open_figures)}"
+    return None

@@ -1,4 +1,4 @@
-"""One file as a set of builds saw it. Every feature starts from here."""
+"""One file as a set of binaries saw it. Every feature starts from here."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -9,14 +9,19 @@ from cuda_lsp.analysis import functions as device
 from cuda_lsp.analysis.instances import Instance, instances_of, match
 from cuda_lsp.analysis.lines import CompiledFunction, LineCost, by_line_of, spill_bytes
 from cuda_lsp.ide.groups import KernelGroup, groups_in
-from cuda_lsp.model.binary import Binary, Place, Stage
+from cuda_lsp.model.binary import Binary, Function, Place, Stage
+from cuda_lsp.model.diagnostic_code import DiagnosticCode
+from cuda_lsp.model.figures import Resources
 from cuda_lsp.settings import FilePolicy
 from cuda_lsp.syntax.annotations import allowances, annotations
 from cuda_lsp.syntax.outline import Definition, outline
 
 
 class FileAnalysis:
-    """`builds` all saw this text. The first is the one that is shown; the others add instances."""
+    """`binaries` all saw this text. The first is the one that is shown; the others add instances.
+
+    `refused` has, for each architecture that could not be compiled for at all, the reason.
+    """
 
     def __init__(
         self,
@@ -28,11 +33,16 @@ class FileAnalysis:
         selection: Mapping[str, str] | None = None,
         baseline: Binary | None = None,
         alone: Binary | None = None,
+        refused: Mapping[str, str] | None = None,
     ) -> None:
         self.path, self.text, self.binaries = path, text, binaries
         self.binary = binaries[0]
         self.policy, self._selection = policy or FilePolicy(), selection or {}
         self.baseline, self._alone = baseline, alone
+        failures = {each.arch: each.errors[0].text for each in binaries[1:] if each.errors}
+        self.missing_archs = {
+            arch: why for arch, why in {**failures, **(refused or {})}.items() if arch != self.binary.arch
+        }
         self.outline = outline(text)
         self.annotations = annotations(self.outline)
         self.allowances = allowances(self.annotations)
@@ -44,6 +54,10 @@ class FileAnalysis:
         self.groups = groups_in(path, self.outline, chain(*self.instances), self.binary.arch)
         self.group_by_line = {group.line: group for group in self.groups}
         self._lines: dict[int, dict[int, LineCost]] = {}
+
+    def allows(self, function: Function, code: DiagnosticCode) -> bool:
+        """An `allow` above a kernel covers what is inlined into it."""
+        return function.place.file == self.path and self.allowances.get((function.place.line, code), False)
 
     def selected(self, group: KernelGroup) -> Instance:
         wanted = self._selection.get(group.key)
@@ -63,10 +77,10 @@ class FileAnalysis:
     @cached_property
     def uses(self) -> list[CompiledFunction]:
         """Everything compiled for the shown architecture, once each."""
-        found: dict[str, CompiledFunction] = {}
+        found: dict[tuple[str, Resources], CompiledFunction] = {}
         for binary in self.binaries:
             for function in binary.functions if binary.arch == self.binary.arch else ():
-                found.setdefault(function.symbol, CompiledFunction(function, binary))
+                found.setdefault((function.symbol, function.resources), CompiledFunction(function, binary))
         return list(found.values())
 
     def lines_of(self, use: CompiledFunction) -> dict[int, LineCost]:

@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 
-from cuda_lsp.analysis.instances import Instance, worst_first
+from cuda_lsp.analysis.instances import Instance, is_alike, worst_first
 from cuda_lsp.syntax.distinguish import distinguish
 from cuda_lsp.syntax.outline import Definition, Outline
-from cuda_lsp.syntax.preprocessed import is_library
 
 
 class KernelGroup:
@@ -26,7 +25,10 @@ class KernelGroup:
     def labels(self) -> dict[str, str]:
         """For each instance's key, only what tells it from the others."""
         names = {each.key: each.name for each in self.everywhere}
-        return dict(zip(names, distinguish(list(names.values()), 48), strict=True))
+        labels = dict(zip(names, distinguish(list(names.values()), 48), strict=True))
+        if any(each.is_of_its_unit for each in self.everywhere):
+            return {e.key: f"{labels[e.key] or e.name.base} in {e.unit_name}" for e in self.everywhere}
+        return labels
 
 
 def groups_in(path: str, outline: Outline, instances: Iterable[Instance], arch: str) -> list[KernelGroup]:
@@ -34,7 +36,11 @@ def groups_in(path: str, outline: Outline, instances: Iterable[Instance], arch: 
     by_line: dict[int, dict[tuple[str, str], Instance]] = {}
     for each in instances:
         if line := _anchor(path, outline, each):
-            by_line.setdefault(line, {}).setdefault((each.key, each.binary.arch), each)
+            known = by_line.setdefault(line, {})
+            # A static kernel in a header is compiled by each unit, perhaps with other macros.
+            if not is_alike(known.setdefault((each.key, each.binary.arch), each).function, each.function):
+                apart = each.of_its_unit()
+                known.setdefault((apart.key, apart.binary.arch), apart)
     groups, seen = [], Counter[str]()
     for line, found in sorted(by_line.items()):
         if shown := [each for each in found.values() if each.binary.arch == arch]:
@@ -53,10 +59,10 @@ def _anchor(path: str, outline: Outline, instance: Instance) -> int | None:
     place, sources = instance.function.place, instance.binary.sources
     if place.file == path:
         return min(place.line, len(outline.lines))
-    if place.file not in sources.system and not is_library(place.file):
+    if sources.is_users(place.file):
         return None
     own = (
-        each for each in instance.function.places if each.file in sources.own and not is_library(each.file)
+        each for each in instance.function.places if each.file in sources.own and sources.is_users(each.file)
     )
     if (run := next(own, None)) is None:
         site = dict(instance.binary.sites).get(place)

@@ -1,6 +1,6 @@
 """Inlay hints and code lenses."""
 
-from cuda_lsp.analysis.functions import DeviceFunction
+from cuda_lsp.analysis.functions import DeviceFunction, FunctionKind
 from cuda_lsp.analysis.instances import Instance
 from cuda_lsp.analysis.lines import CompiledFunction, LineCost, peak
 from cuda_lsp.analysis.unrolling import unrolling
@@ -9,11 +9,13 @@ from cuda_lsp.ide.file_analysis import FileAnalysis
 from cuda_lsp.ide.groups import KernelGroup
 from cuda_lsp.ide.types import CommandLink, Hint, Lens, count
 from cuda_lsp.model.code import Tag
-from cuda_lsp.settings import Settings
+from cuda_lsp.settings import LineHints, Settings
+from cuda_lsp.syntax.cpp_types import cut
 from cuda_lsp.syntax.names import short_name
 
 SEPARATOR = " · "
 _HEAVY_SHARE, _HEAVY_INSTRUCTIONS = 0.15, 24
+_MAX_DROPPED, _FLAG_WIDTH = 2, 40
 
 
 def kernel_hint(analysis: FileAnalysis, group: KernelGroup, width: int) -> Hint:
@@ -21,9 +23,10 @@ def kernel_hint(analysis: FileAnalysis, group: KernelGroup, width: int) -> Hint:
     return Hint(group.line, SEPARATOR.join(_fitted(analysis, instance, width)[0]), instance.function.symbol)
 
 
-def uninstantiated_hints(analysis: FileAnalysis) -> list[Hint]:
+def hints_without_figures(analysis: FileAnalysis) -> list[Hint]:
     compiled = {group.definition for group in analysis.groups}
-    return [
+    tiles = (place for _, place in analysis.binary.tile_kernels if place.file == analysis.path)
+    return [Hint(place.line, "tile kernel: not analysed") for place in tiles] + [
         Hint(
             each.line,
             "template not instantiated" if each.is_template else f"not compiled for {analysis.binary.arch}",
@@ -43,8 +46,12 @@ def lenses(analysis: FileAnalysis, group: KernelGroup, width: int) -> list[Lens]
         if spilling:
             title += f", {spilling} spill"
         found.append(Lens(group.line, title, CommandLink("selectInstance", target)))
-    borrowed = ["borrowed flags"] if instance.binary.command.borrowed else []
-    if rest := [*_fitted(analysis, instance, width)[1], *borrowed]:
+    command = instance.binary.command
+    borrowed = ["borrowed flags"] if command.borrowed else []
+    dropped = [
+        f"without {cut(each.flag, _FLAG_WIDTH)}" for each in command.dropped_that_may_matter[:_MAX_DROPPED]
+    ]
+    if rest := [*_fitted(analysis, instance, width)[1], *borrowed, *dropped]:
         found.append(Lens(group.line, SEPARATOR.join(rest), CommandLink("showDetails", target)))
     found.append(Lens(group.line, "SASS", CommandLink("showListing", target | {"kind": "sass"})))
     found.append(Lens(group.line, "Compare", CommandLink("compare", target)))
@@ -54,7 +61,8 @@ def lenses(analysis: FileAnalysis, group: KernelGroup, width: int) -> list[Lens]
 def function_label(function: DeviceFunction) -> str:
     if called := function.called:
         figures = called.resources
-        parts = [f"{'called' if function.kind == 'called' else 'compiled alone'}: {called.registers} regs"]
+        how = "called" if function.kind is FunctionKind.CALLED else "compiled alone"
+        parts = [f"{how}: {called.registers} regs"]
         sizes = {"spill": figures.spill_stores, "stack": figures.stack}
         parts += [f"{name} {format_bytes(size)}" for name, size in sizes.items() if size > 0]
         return SEPARATOR.join(parts)
@@ -70,7 +78,11 @@ def function_label(function: DeviceFunction) -> str:
 def detail_hints(analysis: FileAnalysis, settings: Settings) -> list[Hint]:
     """Hints on device functions and on lines. A kernel's own line keeps its kernel hint alone."""
     labels = {each.definition.line: function_label(each) for each in analysis.device_functions}
-    uses = {id(use): use for use in analysis.use_by_line.values()} if settings.line_hints != "none" else {}
+    uses = (
+        {id(use): use for use in analysis.use_by_line.values()}
+        if settings.line_hints is not LineHints.NONE
+        else {}
+    )
     for use in uses.values():
         loops = unrolling(analysis.path, analysis.outline, use.function)
         found = peak(use.function, use.binary.sources.system)
@@ -95,7 +107,7 @@ def _owner_of_loop(analysis: FileAnalysis, line: int) -> CompiledFunction | None
 def _line_label(use: CompiledFunction, cost: LineCost, loop: str, is_peak: bool, settings: Settings) -> str:
     total = use.function.code.instructions if use.function.code else 0
     heavy = cost.instructions >= max(_HEAVY_INSTRUCTIONS, total * _HEAVY_SHARE)
-    show_all = settings.line_hints == "all"
+    show_all = settings.line_hints is LineHints.ALL
     spills = count(cost.spills, "spill") if cost.spills else ""
     local = f"{cost.counts[Tag.ARRAY]} local" if cost.counts[Tag.ARRAY] else ""
     if not (cost.instructions and (show_all or heavy or is_peak or spills or local)):

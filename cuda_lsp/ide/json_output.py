@@ -1,26 +1,25 @@
-"""Builds as plain data, for `--json`."""
+"""Results as plain data. Lines count from 1 for `--json`, and from 0 for clients."""
 
 from cuda_lsp.analysis.functions import DeviceFunction
 from cuda_lsp.analysis.instances import Instance
-from cuda_lsp.analysis.lines import by_innermost_line
+from cuda_lsp.analysis.lines import CompiledFunction, by_innermost_line
+from cuda_lsp.ide.listings import AnnotatedListing
+from cuda_lsp.ide.snapshot import Layer, Snapshot
 from cuda_lsp.ide.types import Diagnostic
 from cuda_lsp.model.code import Tag
+from cuda_lsp.model.figures import FunctionFigures, Resources
+from cuda_lsp.syntax import source
+from cuda_lsp.syntax.names import parse_name, short_name
 
 
 def figures_json(instance: Instance) -> dict[str, object]:
     function, launch_occupancy = instance.function, instance.launch_occupancy
     figures = function.resources
-    return {
-        "mangled": function.symbol,
-        "name": instance.name.instance,
-        "arch": instance.binary.arch,
+    return _names_json(function.symbol, instance.binary.arch) | {
         "file": function.place.file,
         "line": function.place.line,
         "unit": instance.binary.command.unit,
-        "registers": figures.registers,
-        "stack": figures.stack,
-        "spill_stores": figures.spill_stores,
-        "spill_loads": figures.spill_loads,
+        **_resources_json(figures),
         "spill_with_callees": instance.spill,
         "smem": figures.smem,
         "barriers": figures.barriers,
@@ -83,6 +82,79 @@ def function_json(path: str, arch: str, function: DeviceFunction) -> dict[str, o
     }
 
 
-def finding_json(path: str, arch: str, diagnostic: Diagnostic) -> dict[str, object]:
+def diagnostic_json(path: str, arch: str, diagnostic: Diagnostic) -> dict[str, object]:
     fields = {"code": diagnostic.code, "severity": diagnostic.severity, "message": diagnostic.message}
     return {"file": path, "line": diagnostic.line, "arch": arch, **fields}
+
+
+def logged_function_json(function: FunctionFigures) -> dict[str, object]:
+    """From a log alone."""
+    resources = function.resources
+    return _names_json(function.symbol, function.arch) | {
+        **_resources_json(resources),
+        **({"spill_stores": None, "spill_loads": None} if function.is_linked else {}),
+        "linked": function.is_linked,
+        "smem": resources.smem,
+        "barriers": resources.barriers,
+        "cumulative_stack": resources.cumulative_stack,
+        "cmem": dict(resources.constant_banks),
+        "other": resources.other,
+        "callees": list(map(logged_function_json, function.callees)),
+    }
+
+
+def shown_kernels_json(snapshot: Snapshot) -> list[dict[str, object]]:
+    labels = {hint.line: hint.label for hint in snapshot.hints}
+    return [
+        {
+            "key": group.key,
+            "name": short_name(each.name),
+            "mangled": each.function.symbol,
+            "line": line - 1,
+            "arch": each.binary.arch,
+            "state": layer.state,
+            "label": labels.get(line, ""),
+            "registers": each.registers,
+            "spill": each.spill,
+            "stack": each.stack,
+            "smem": each.smem,
+            "occupancy": each.launch_occupancy and each.launch_occupancy.occupancy.percent,
+            "instances": len(group.instances),
+        }
+        for line, (layer, group) in sorted(snapshot.kernels.items())
+        for each in [layer.analysis.selected(group)]
+    ]
+
+
+def listing_json(
+    layer: Layer, key: str, use: CompiledFunction, content: AnnotatedListing
+) -> dict[str, object]:
+    path = layer.analysis.path
+    here = (next((place.line for place in own if place.file == path), None) for own in content.frames)
+    moved = (line and layer.map.forward(line) for line in here)
+    return {
+        "kernel": key,
+        "title": f"{short_name(parse_name(use.function.symbol))} on {use.binary.arch}",
+        "state": layer.state,
+        "text": source.encode("\n".join(content.lines)).decode(errors="replace"),
+        "sourceLines": [line - 1 if line else None for line in moved],
+    }
+
+
+def pressure_json(layer: Layer) -> list[dict[str, object]]:
+    rows: list[dict[str, object]] = []
+    for line in sorted(layer.analysis.use_by_line):
+        if (found := layer.analysis.cost_at(line)) and (moved := layer.map.forward(line)):
+            use, cost = found
+            if cost.live:
+                registers = use.function.resources.registers or cost.live
+                rows.append({"line": moved - 1, "live": cost.live, "registers": registers})
+    return rows
+
+
+def _names_json(symbol: str, arch: str | None) -> dict[str, object]:
+    return {"mangled": symbol, "name": parse_name(symbol).instance, "arch": arch}
+
+
+def _resources_json(resources: Resources) -> dict[str, object]:
+    return {name: getattr(resources, name) for name in ("registers", "stack", "spill_stores", "spill_loads")}

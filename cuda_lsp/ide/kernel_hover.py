@@ -32,6 +32,10 @@ def kernel_hover(analysis: FileAnalysis, group: KernelGroup) -> str:
         _occupancy(analysis, instance),
         _change(analysis, instance),
         _instances(analysis, group),
+        *(
+            f"**No figures for {arch}:** {md.plain(why[:300])}"
+            for arch, why in analysis.missing_archs.items()
+        ),
         *provenance(instance.binary),
     ]
     return "\n\n".join(filter(None, sections))

@@ -1,9 +1,9 @@
-"""Hovers on lines, on device functions and on opcodes."""
+"""Hovers on lines and on device functions."""
 
 from collections import Counter
 from collections.abc import Iterator
 
-from cuda_lsp.analysis.functions import DeviceFunction
+from cuda_lsp.analysis.functions import DeviceFunction, FunctionKind
 from cuda_lsp.analysis.lines import CompiledFunction, LineCost, costs_with_frames
 from cuda_lsp.ide import markdown as md
 from cuda_lsp.ide.file_analysis import FileAnalysis
@@ -43,7 +43,7 @@ def function_hover(analysis: FileAnalysis, function: DeviceFunction) -> str:
         figures = called.resources
         how = (
             "is called, not inlined"
-            if function.kind == "called"
+            if function.kind is FunctionKind.CALLED
             else "is not called here, so it was compiled on its own"
         )
         facts = [

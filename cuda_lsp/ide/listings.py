@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from enum import StrEnum
 from functools import cache
 
 from msgspec import Struct
@@ -11,7 +12,17 @@ from cuda_lsp.model.binary import Binary, Function, Place
 from cuda_lsp.syntax.names import parse_name, readable, short_name
 
 _TEXT_WIDTH = 50
-Row = tuple[list[Place], str]
+type Row = tuple[list[Place], str]
+
+
+class ListingKind(StrEnum):
+    SASS = "sass"
+    PTX = "ptx"
+
+    @property
+    def ending(self) -> str:
+        """Of a file that holds such a listing."""
+        return ".ptx" if self is ListingKind.PTX else ".cudasass"
 
 
 class AnnotatedListing(Struct, frozen=True):
@@ -19,7 +30,9 @@ class AnnotatedListing(Struct, frozen=True):
     frames: list[list[Place]]  # for each line, where it comes from, innermost first
 
 
-def listing(function: Function, binary: Binary, kind: str, text_of: Callable[[str], str]) -> AnnotatedListing:
+def listing(
+    function: Function, binary: Binary, kind: ListingKind, text_of: Callable[[str], str]
+) -> AnnotatedListing:
     lines_of = cache(lambda path: text_of(path).split("\n"))
     registers = function.resources.registers
     title = f"// {short_name(parse_name(function.symbol), 100)} on {binary.arch}"
@@ -27,7 +40,7 @@ def listing(function: Function, binary: Binary, kind: str, text_of: Callable[[st
         title += f", {registers} registers"
     result = AnnotatedListing([title], [[]])
     current = None
-    for own, text in (_ptx_rows if kind == "ptx" else _sass_rows)(function, binary):
+    for own, text in (_ptx_rows if kind is ListingKind.PTX else _sass_rows)(function, binary):
         if own and own[0] != current:
             current = own[0]
             code = "".join(lines_of(current.file)[current.line - 1 : current.line]).strip()

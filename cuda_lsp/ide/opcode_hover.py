@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from cuda_lsp.ide import markdown as md
+from cuda_lsp.ide.listings import ListingKind
 from cuda_lsp.isa.glossary import ptx_modifiers, ptx_opcodes, sass_modifiers
 from cuda_lsp.isa.table import OPCODES
 
@@ -42,10 +43,9 @@ def _explain_modifiers(
                 break
 
 
-def opcode_hover(line: str, column: int, kind: str) -> str:
+def opcode_hover(line: str, column: int, kind: ListingKind) -> str:
     """For a line of a listing."""
-
     words = re.finditer(r"[A-Za-z][\w.:]*", line.partition("//")[0])
     word = next((each for each in words if each.start() <= column <= each.end()), None)
-    parts = (explain_ptx if kind == "ptx" else explain_sass)(word[0]) if word else []
+    parts = (explain_ptx if kind is ListingKind.PTX else explain_sass)(word[0]) if word else []
     return md.bullets([f"{md.code(part)}: {md.plain(meaning)}" for part, meaning in parts])

@@ -1,4 +1,4 @@
-"""How a build was compiled, and what that means for its figures."""
+"""How a binary was compiled, and what that means for its figures."""
 
 import os
 import shlex
@@ -30,6 +30,16 @@ def caveats(command: Command) -> Iterator[str]:
         yield "The build uses clang. This was compiled by nvcc instead, so the build's figures can differ."
 
 
+def notes(binary: Binary) -> list[str]:
+    """All that a reader of its figures must know."""
+    dropped = (
+        f"{each.flag[:200]} was left out ({each.reason}), so the build's figures can differ."
+        for each in binary.command.dropped_that_may_matter
+    )
+    tiles = (f"{name} is a tile kernel, and those are not analysed." for name, _ in binary.tile_kernels)
+    return [*caveats(binary.command), *dropped, *tiles, *binary.limitations, *binary.remarks]
+
+
 def provenance(binary: Binary) -> Iterator[str]:
     command = binary.command
     yield from map(md.plain, (*binary.limitations, *caveats(command)))
@@ -38,6 +48,7 @@ def provenance(binary: Binary) -> Iterator[str]:
     unit = md.code(os.path.basename(command.unit))
     yield f"{binary.toolkit} compiled {unit} with {md.code(flags)}, from {md.plain(command.origin)}."
     notable = [each for each in command.dropped if each.reason not in ROUTINE_DROPS]
+    notable.sort(key=lambda each: each not in command.dropped_that_may_matter)
     listed = [f"{md.code(each.flag[:80])} ({md.plain(each.reason)})" for each in notable[:_MAX_DROPPED]]
     if others := len(command.dropped) - len(listed):
         listed.append(f"{count(others, 'other flag' if listed else 'flag')} that `cuda-lsp doctor` lists")

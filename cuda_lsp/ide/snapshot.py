@@ -1,75 +1,53 @@
-"""What is shown for the text on screen: the newest results, moved through the edits since."""
+"""An immutable view of one file that answers every question about it, without waiting for a compiler.
+
+Results come in stages, and the text changes meanwhile. So each answer is from the newest result that has what
+it needs, moved through the edits since, and marked unless that result is for the present inputs.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from msgspec.structs import replace
 
-from cuda_lsp.ide import actions, findings, hints
+from cuda_lsp.analysis.lines import CompiledFunction
+from cuda_lsp.ide import actions, lookup
+from cuda_lsp.ide.diagnostics.rule import Basis
 from cuda_lsp.ide.file_analysis import FileAnalysis
 from cuda_lsp.ide.groups import KernelGroup
-from cuda_lsp.ide.kernel_hover import kernel_hover
-from cuda_lsp.ide.line_findings import line_findings
 from cuda_lsp.ide.line_hover import function_hover, line_hover
+from cuda_lsp.ide.rendered import Rendered
 from cuda_lsp.ide.types import Action, Diagnostic, Hint, Lens, State
 from cuda_lsp.model.binary import Stage
+from cuda_lsp.model.diagnostic_code import DiagnosticCode
 from cuda_lsp.settings import Settings
 from cuda_lsp.syntax.line_map import LineMap
 
 _STATE_NOTES = {
-    "exact": "",
-    "preview": "*Preview: compiled with the other kernels left out. The exact result follows.*\n\n",
-    "stale": "*Stale: these figures are from an earlier text.*\n\n",
+    State.EXACT: "",
+    State.PREVIEW: "*Preview: compiled with the other kernels left out. The exact result follows.*\n\n",
+    State.STALE: "*Stale: these figures are from an earlier text.*\n\n",
 }
 
 
-class Rendered:
-    """A view with all that is drawn from it, in its own lines. Make it off the event loop."""
-
-    def __init__(self, analysis: FileAnalysis, settings: Settings) -> None:
-        self.analysis = analysis
-        self.kernel_hints = {
-            group.key: hints.kernel_hint(analysis, group, settings.hint_width) for group in analysis.groups
-        }
-        whole = analysis.has_figures
-        self.other_kernel_hints = (
-            hints.uninstantiated_hints(analysis) if whole and not analysis.binary.failed else []
-        )
-        self.lenses = [
-            lens for group in analysis.groups for lens in hints.lenses(analysis, group, settings.hint_width)
-        ]
-        self.compile_findings = findings.compile_findings(analysis)
-        self.figure_findings = findings.figure_findings(analysis) if whole else []
-        self.line_findings = line_findings(analysis) if analysis.has_lines else []
-        self.detail_hints = hints.detail_hints(analysis, settings) if analysis.has_lines else []
-        self._hovers: dict[str, str] = {}
-        for group in analysis.groups if analysis.has_lines else ():
-            self.kernel_hover(group)
-
-    def kernel_hover(self, group: KernelGroup) -> str:
-        if group.key not in self._hovers:
-            self._hovers[group.key] = kernel_hover(self.analysis, group)
-        return self._hovers[group.key]
-
-
 class Layer:
+    """One result, laid over the present text."""
+
     def __init__(self, rendered: Rendered, is_current: bool, lines: list[str]) -> None:
         self.rendered, self.analysis, self._lines = rendered, rendered.analysis, lines
-        self.state: State = (
-            "stale"
-            if not is_current
-            else "preview"
-            if self.analysis.binary.stage == Stage.PREVIEW
-            else "exact"
-        )
+        is_preview = self.analysis.binary.stage == Stage.PREVIEW
+        self.state = (State.PREVIEW if is_preview else State.EXACT) if is_current else State.STALE
 
     @cached_property
     def map(self) -> LineMap:
         return LineMap(self.analysis.outline.lines, self._lines)
 
+    def line_then(self, line: int | None) -> int:
+        """Its own number for a present line. A new line keeps its number."""
+        return self.map.backward(line or 1) or line or 1
+
     @property
     def mark(self) -> str:
-        return "" if self.state == "exact" else "~"
+        return "" if self.state is State.EXACT else "~"
 
     def marked(self, markdown: str) -> str:
         return _STATE_NOTES[self.state] + markdown
@@ -91,6 +69,11 @@ class Snapshot:
         self.figures = next((layer for layer in self.layers if layer.analysis.has_figures), None)
         self.details = next((layer for layer in self.layers if layer.analysis.has_lines), None)
 
+    @property
+    def analysis(self) -> FileAnalysis:
+        """Of the newest result. There must be one."""
+        return self.layers[0].analysis
+
     @cached_property
     def kernels(self) -> dict[int, tuple[Layer, KernelGroup]]:
         """By line on screen. A partial result stands in only for its own kernel."""
@@ -111,7 +94,7 @@ class Snapshot:
         }
         others: list[tuple[Layer, Hint]] = []
         if self.figures:
-            others += [(self.figures, hint) for hint in self.figures.rendered.other_kernel_hints]
+            others += [(self.figures, hint) for hint in self.figures.rendered.hints_without_figures]
         if self.details:
             others += [(self.details, hint) for hint in self.details.rendered.detail_hints]
         for layer, hint in others:
@@ -130,7 +113,7 @@ class Snapshot:
     @cached_property
     def diagnostics(self) -> list[Diagnostic]:
         found: dict[tuple[int, str], Diagnostic] = {}
-        for layer, diagnostic in self._findings():
+        for layer, diagnostic in self._diagnostics():
             line = layer.map.forward(diagnostic.line)
             if (
                 line is None
@@ -141,7 +124,7 @@ class Snapshot:
             text = self.lines[line - 1]
             if text != layer.analysis.outline.lines[diagnostic.line - 1]:
                 diagnostic = replace(diagnostic, start=len(text) - len(text.lstrip()), end=len(text))
-            message = diagnostic.message + (" (stale)" if layer.state == "stale" else "")
+            message = diagnostic.message + (" (stale)" if layer.state is State.STALE else "")
             found.setdefault((line, diagnostic.code), replace(diagnostic, line=line, message=message))
         return sorted(found.values(), key=lambda diagnostic: diagnostic.line)
 
@@ -162,35 +145,26 @@ class Snapshot:
                 parts.append((details, line_hover(analysis, old)))
         return "\n\n---\n\n".join(layer.marked(text) for layer, text in parts if text)
 
-    def group(
-        self, key: str | None, line: int | None, layer: Layer | None = None
-    ) -> tuple[Layer, KernelGroup] | None:
-        """By its key, else the kernel at the line, else one that runs the line, else the nearest."""
-        layer = layer or self.figures
-        if layer is None or not layer.analysis.groups:
-            return None
-        analysis, old = layer.analysis, layer.map.backward(line or 1) or line or 1
-        named = (
-            each
-            for each in analysis.groups
-            if each.key == key or any(i.function.symbol == key for i in each.instances)
-        )
-        use = analysis.use_by_line.get(old) if key is None else None
-        running = (
-            each for each in analysis.groups if use and analysis.selected(each).function is use.function
-        )
-        nearest = min(analysis.groups, key=lambda each: (each.line > old, abs(each.line - old)))
-        return layer, next(named, None) or analysis.group_at(old) or next(running, nearest)
+    def group(self, key: str | None, line: int | None) -> tuple[Layer, KernelGroup] | None:
+        layer = self.figures
+        group = layer and lookup.find_group(layer.analysis, key, layer.line_then(line))
+        return (layer, group) if layer and group else None
+
+    def function(self, key: str | None, line: int | None) -> tuple[Layer, str, CompiledFunction] | None:
+        """One that has machine code, with its key."""
+        layer = self.details
+        found = layer and lookup.find_function(layer.analysis, key, layer.line_then(line))
+        return (layer, *found) if layer and found else None
 
     def actions(self, first: int, last: int, archs: Sequence[str]) -> list[Action]:
         """Edits are offered only from results for this very text."""
         found: list[Action] = []
         shown = set(self.diagnostics)
-        for layer, diagnostic in self._findings():
-            if layer.state == "exact" and first <= diagnostic.line <= last and diagnostic in shown:
-                found += actions.finding_actions(layer.analysis, diagnostic)
+        for layer, diagnostic in self._diagnostics():
+            if layer.state is State.EXACT and first <= diagnostic.line <= last and diagnostic in shown:
+                found += actions.diagnostic_actions(layer.analysis, diagnostic)
         if self.figures and (group := self.group_to_tune(first)):
-            if self.figures.state == "exact":
+            if self.figures.state is State.EXACT:
                 found.append(actions.expect_action(self.figures.analysis, group))
             found += actions.command_actions(self.figures.analysis, group, archs)
         return found
@@ -202,18 +176,17 @@ class Snapshot:
         analysis = self.figures.analysis
         group = analysis.group_at(old)
         in_head = group and (not group.definition or old <= analysis.outline.line_at(group.definition.body))
-        if in_head or not any(each.line == line and each.code == "spill" for each in self.diagnostics):
+        if in_head or not any(
+            each.line == line and each.code is DiagnosticCode.SPILL for each in self.diagnostics
+        ):
             return group if in_head else None
         found = self.group(None, line)
         return found and found[1]
 
-    def _findings(self) -> Iterator[tuple[Layer, Diagnostic]]:
-        if self.messages:
-            yield from ((self.messages, each) for each in self.messages.rendered.compile_findings)
-        if self.figures:
-            yield from ((self.figures, each) for each in self.figures.rendered.figure_findings)
-        if self.details:
-            yield from ((self.details, each) for each in self.details.rendered.line_findings)
+    def _diagnostics(self) -> Iterator[tuple[Layer, Diagnostic]]:
+        for basis, layer in zip(Basis, (self.messages, self.figures, self.details), strict=True):
+            if layer:
+                yield from ((layer, each) for each in layer.rendered.diagnostics[basis])
 
 
 def _lens_title(lens: Lens, layer: Layer) -> str:

@@ -1,28 +1,32 @@
-"""What features give back, free of any protocol. Lines count from 1, columns are code points from 0."""
+"""What is shown, free of any protocol. Lines count from 1, columns are code points from 0."""
 
-from typing import Literal
+from enum import StrEnum
 
 from msgspec import Struct
 
 from cuda_lsp.model.binary import Related
+from cuda_lsp.model.diagnostic_code import DiagnosticCode
 from cuda_lsp.model.figures import Resources, Severity
-from cuda_lsp.settings import FindingCode
 
-State = Literal["exact", "preview", "stale"]
+
+class State(StrEnum):
+    EXACT = "exact"
+    PREVIEW = "preview"
+    STALE = "stale"
 
 
 class Hint(Struct, frozen=True):
     line: int
     label: str
     kernel: str | None = None
-    state: State = "exact"
+    state: State = State.EXACT
 
 
 class Diagnostic(Struct, frozen=True):
     line: int
     start: int
     end: int
-    code: FindingCode
+    code: DiagnosticCode
     severity: Severity
     message: str
     related: tuple[Related, ...] = ()

@@ -1,10 +1,11 @@
 """A routine's basic blocks, and the edges between them.
 
 The edges are those of one thread. BSSY, BSYNC, BREAK and WARPSYNC only say where lanes wait for each other,
-so they add none, even where they name a label. A call returns to the next instruction, and stays in its block.
+so they add none, even where they name a label. A call returns to the next instruction, and stays in its
+block.
 
-The graph is incomplete where a jump's targets are not known: an indirect branch that nvdisasm does not annotate,
-a branch out of the routine, or an unknown opcode that names a label.
+The graph is incomplete where a jump's targets are not known: an indirect branch that nvdisasm does not
+annotate, a branch out of the routine, or an unknown opcode that names a label.
 """
 
 from bisect import bisect_right

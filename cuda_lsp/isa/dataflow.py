@@ -1,7 +1,7 @@
 """What each instruction does to the registers, in the form that liveness and reaching definitions need.
 
-A call's text does not say what it reads and writes, and a float division is enough to bring one in. So a callee
-in the same section is summed up once, and each call of it acts as one instruction with that summary.
+A call's text does not say what it reads and writes, and a float division is enough to bring one in. So a
+callee in the same section is summed up once, and each call of it acts as one instruction with that summary.
 
 Sets of registers are bit masks. An instruction with unknown operands, a recursive call, and a call through a
 pointer or out of the section may write anything. They also "use" a mark that nothing kills, which therefore

@@ -23,7 +23,7 @@ class Dominators:
             self._subtrees[order[rank]] = range(start, start + sizes[rank])
 
     def dominates(self, first: int, second: int) -> bool:
-        """Whether every path from the entry to the second block passes the first. A block dominates itself."""
+        """Whether every path from the entry to the second block passes the first, which may be itself."""
         return second in self._subtrees and self._subtrees[second].start in self._subtrees.get(first, ())
 
 

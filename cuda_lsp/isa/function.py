@@ -1,4 +1,4 @@
-"""A function's machine code, from nvdisasm's text alone. All but the list of instructions is built on demand."""
+"""A function's machine code, from nvdisasm's text alone. All but its instructions is built on demand."""
 
 import re
 from collections.abc import Mapping, Sequence

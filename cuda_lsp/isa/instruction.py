@@ -4,8 +4,8 @@ A large unit has half a million instructions and is read after each edit, while 
 opcode. So an instruction is its text and a shared `Mnemonic`. Operands, definitions and uses are decoded when
 they are first asked for, and remembered by text.
 
-What the opcode table does not establish is None. Uses are the registers that the text names: on sm_80 to sm_89
-a global access also reads a descriptor that nvdisasm does not print (see `has_hidden_descriptor`).
+What the opcode table does not establish is None. Uses are the registers that the text names: on sm_80 to
+sm_89 a global access also reads a descriptor that nvdisasm does not print (see `has_hidden_descriptor`).
 """
 
 from collections.abc import Iterable, Sequence

@@ -1,8 +1,9 @@
 """Which registers hold a value that may still be read.
 
 Inside a callee, what any of its callers needs afterwards is live too. The answer is None wherever control can
-go on to something unknown: see dataflow.py. The counts that the product shows are nvdisasm's, which are higher:
-they include an instruction's results, the stack pointer, and at a call all that the ABI lets a callee change.
+go on to something unknown: see dataflow.py. The counts that the product shows are nvdisasm's, which are
+higher: they include an instruction's results, the stack pointer, and at a call all that the ABI lets a callee
+change.
 """
 
 from cuda_lsp.isa.dataflow import ALL_MARKS, FILE_MASKS, MARKS, UNKNOWN_LIVE, Live, Transfers, registers_of

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
 from cuda_lsp.model.binary import Place
@@ -25,7 +25,7 @@ _DEBUG_STRING = re.compile(r"\n(\$L__info_string\d+):")
 _CALLED = re.compile(r"\bcall(?:\.uni)?\s+(?:\([^)]*\),\s*)?([\w$.%]+)")
 _BOUND = re.compile(r"\.(?:maxntid|reqntid) ([\d, ]+)")
 
-Point = tuple[int, int, int]  # file number, line, column
+type Point = tuple[int, int, int]  # file number, line, column
 
 
 class PtxFunction:
@@ -35,6 +35,10 @@ class PtxFunction:
     @cached_property
     def calls(self) -> list[str]:
         return list(dict.fromkeys(_CALLED.findall(self.text))) if "call" in self.text else []
+
+    @property
+    def calls_by_pointer(self) -> bool:
+        return any(callee.startswith("%") for callee in self.calls)
 
     @property
     def max_threads(self) -> int | None:
@@ -68,7 +72,7 @@ class Slice:
                 ordinals = points.setdefault(point, len(points)), points.setdefault(caller, len(points))
                 shapes[loc] = f"<{at} {ordinals}>"
             parts[1::2] = map(shapes.__getitem__, parts[1::2])
-            hasher.update(_SERIAL.sub("", "".join(parts)).encode())
+            hasher.update(without_serials("".join(parts)).encode())
         self.digest = hasher.hexdigest()  # lines and columns count only by their order of appearance
         self.places = tuple(self.index) or (Place("", 0),)
         self.size = sum(len(member.text) for member in self.members)
@@ -77,8 +81,14 @@ class Slice:
         return self.index.setdefault(self.module.place(point), len(self.index)) if point[1] else -1
 
     @cached_property
+    def external_calls(self) -> set[str]:
+        return {call for member in self.members for call in member.calls} - self.module.functions.keys()
+
+    @cached_property
     def uses_dynamic_smem(self) -> bool:
-        names = self.module.dynamic_smem
+        return self.names_any(self.module.dynamic_smem)
+
+    def names_any(self, names: Collection[str]) -> bool:
         return any(
             re.search(rf"[\s\[]{re.escape(name)}\b", each.text)
             for each in self.members
@@ -120,13 +130,11 @@ class Module:
     def __init__(self, text: str, resolve: Resolve) -> None:
         self.text = text
         self.functions: dict[str, PtxFunction] = {}
-        self.declares_kernels = False
         self._between: list[str] = []  # what stands before each function
         position = done = 0
         while (head := _HEAD.search(text, position)) and (head_end := _HEAD_END.search(text, head.end())):
             position = head_end.start() + 1
             if head_end[0] != "\n{":
-                self.declares_kernels |= head[1] == "entry"
                 continue
             start, position = head.start() + 1, _function_end(text, position)
             self._between.append(text[done:start])
@@ -141,7 +149,7 @@ class Module:
         lines = (line.strip() for line in _FILE.sub("", outside).split("\n"))
         self.declarations = "\n".join(line for line in lines if line and not line.startswith("//"))
         self.dynamic_smem = re.findall(r"\.extern \.shared .*?([\w$]+)\[\]", self.declarations)
-        self.calls_by_pointer = ".callprototype" in text or ".calltargets" in text
+        self.shared_variables = re.findall(r"\.shared .*?([\w$]+)(?:\[\d+\])?;", self.declarations)
         self._locs: dict[str, tuple[Point, Point | None]] = {}
         self._places: dict[tuple[int, int], Place] = {}
 
@@ -168,7 +176,7 @@ class Module:
         queue = [function]
         for member in queue:
             calls = member.calls
-            if any(callee.startswith("%") for callee in calls):
+            if member.calls_by_pointer:
                 calls = [each.symbol for each in self.functions.values() if not each.is_kernel]
             for callee in calls:
                 if callee in self.functions and callee not in members:
@@ -176,7 +184,7 @@ class Module:
                     queue.append(members[callee])
         return queue
 
-    def cut(self, slices: Iterable[Slice]) -> str:
+    def cut(self, slices: Iterable[Slice], appended: str = "") -> str:
         """The module with only these kernels. Declarations stay, since they decide sizes and alignments."""
         kept = {each.symbol for each in slices}
         parts = []
@@ -185,7 +193,9 @@ class Module:
         body = "".join(parts)
         opening, strings, closing = self._debug_strings
         used = sorted(set(re.findall(r"\$L__info_string\d+", body)))
-        return "".join([body, self._tail, opening, *(strings.get(label, "") for label in used), closing])
+        return "".join(
+            [body, appended, self._tail, opening, *(strings.get(label, "") for label in used), closing]
+        )
 
     @cached_property
     def _debug_strings(self) -> tuple[str, dict[str, str], str]:
@@ -224,3 +234,7 @@ def _function_end(text: str, position: int) -> int:
         if asm_begins <= text.rfind("// end inline asm", start, position):
             return position
     return len(text)
+
+
+def without_serials(text: str) -> str:
+    return _SERIAL.sub("", text)

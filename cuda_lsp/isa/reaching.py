@@ -1,8 +1,8 @@
 """Which instructions may have written the value that a register holds.
 
 Solving for all definitions at once takes blocks × definitions. There are only a few hundred registers, so
-each is solved alone, when it is first asked about. A guarded write hides no earlier one. A call stands for all
-that its callee writes. The answer is None where an unknown instruction may have written the value: see
+each is solved alone, when it is first asked about. A guarded write hides no earlier one. A call stands for
+all that its callee writes. The answer is None where an unknown instruction may have written the value: see
 dataflow.py.
 """
 

@@ -1,12 +1,12 @@
 """How many registers each operand spans.
 
 SASS names a wide value by its first register alone: `HMMA.16816.F32 R4, R8, R12, R4` writes R4 to R7. The
-width follows from the modifiers, differently for each family of opcodes. Each function here is the rule of one
-family, and the opcode table says which applies.
+width follows from the modifiers, differently for each family of opcodes. Each function here is the rule of
+one family, and the opcode table says which applies.
 
-NVIDIA documents none of this. The rules were fitted to the life ranges that `nvdisasm -plr` prints, and a rule
-gives None for a form that it does not recognize. A new modifier that widens an operand without naming a size
-would go unnoticed, so tests/isa compares the rules with nvdisasm.
+NVIDIA documents none of this. The rules were fitted to the life ranges that `nvdisasm -plr` prints, and a
+rule gives None for a form that it does not recognize. A new modifier that widens an operand without naming a
+size would go unnoticed, so tests/isa compares the rules with nvdisasm.
 """
 
 import re
@@ -29,7 +29,7 @@ _TEXTURE_OPTIONS = frozenset({"SCR", "LZ", "NDV", "NODEP", "F16", "RN", "R", "G"
 
 
 class Widths(Struct, frozen=True):
-    """In registers, by position among the operands of each group. Predicates do not count; the default is 1."""
+    """In registers, by position among the operands of each group. Predicates do not count. By default 1."""
 
     results: tuple[int, ...] = ()
     sources: tuple[int, ...] = ()  # before the first address
@@ -173,7 +173,7 @@ def warp_mma(element_bits: int, modifiers: Modifiers) -> Widths | None:
 
 
 def warpgroup_mma(modifiers: Modifiers) -> Widths | None:
-    """The accumulator is spread over 128 lanes. A is in four registers, unless its descriptor stands for it."""
+    """The accumulator is spread over 128 lanes. A is in four registers, unless it has a descriptor."""
     if (shape := _shape(modifiers)) is None:
         return None
     c = shape[0] * shape[1] * _accumulator_bits(modifiers) // 4096
@@ -188,7 +188,7 @@ def tensor_memory_mma(modifiers: Modifiers) -> Widths | None:
 
 
 def texture(name: str, modifiers: Modifiers, operands: Sequence[Operand]) -> Widths | None:
-    """The one family whose widths also depend on operands: the geometry, and the mask of channels after it."""
+    """Only here do widths depend on operands too: the geometry, and the mask of channels after it."""
     words = [each.text if isinstance(each, Keyword) else "" for each in operands]
     at = next((index for index, word in enumerate(words) if word in _COORDINATES), None)
     if at is None or not (_TEXTURE_ARGUMENTS | _TEXTURE_OPTIONS).issuperset(modifiers):

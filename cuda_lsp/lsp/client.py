@@ -1,6 +1,7 @@
 """What the server sends on its own: diagnostics, refreshes, status, progress and messages."""
 
 import asyncio
+import logging
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -10,7 +11,7 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
-from cuda_lsp.ide.types import Diagnostic
+from cuda_lsp.ide.types import Diagnostic, State
 from cuda_lsp.lsp.convert import Converter, Positions
 from cuda_lsp.lsp.progress import Progress
 from cuda_lsp.workspace.document import Document
@@ -69,6 +70,10 @@ class Client:
     def tell(self, message: str, kind: types.MessageType = types.MessageType.Warning) -> None:
         self.server.window_show_message(types.ShowMessageParams(kind, _inert(f"cuda-lsp: {message}")))
 
+    def log(self, record: logging.LogRecord) -> None:
+        kind = types.MessageType.Warning if record.levelno >= logging.WARNING else types.MessageType.Log
+        self.server.window_log_message(types.LogMessageParams(kind, _inert(record.getMessage())))
+
     async def ask(self, question: str, answers: Sequence[str]) -> str | None:
         items = [types.MessageActionItem(answer) for answer in answers]
         params = types.ShowMessageRequestParams(types.MessageType.Info, _inert(question), items)
@@ -100,10 +105,10 @@ class Client:
         snapshot, status = self.session.snapshot(document), _status(document)
         # A new text changes the drawing only the first time, when it turns stale.
         drawn = [(layer.rendered, layer.state) for layer in snapshot.layers], self.session.settings
-        old_drawn, old_findings, old_status = self._sent.get(document.uri, (([], drawn[1]), [], None))
+        old_drawn, old_diagnostics, old_status = self._sent.get(document.uri, (([], drawn[1]), [], None))
         self._sent[document.uri] = drawn, snapshot.diagnostics, status
-        is_new_result = drawn != old_drawn and any(layer.state == "exact" for layer in snapshot.layers)
-        if snapshot.diagnostics != old_findings or is_new_result:
+        is_new_result = drawn != old_drawn and any(layer.state is State.EXACT for layer in snapshot.layers)
+        if snapshot.diagnostics != old_diagnostics or is_new_result:
             diagnostics = list(map(self.converter(document).diagnostic, snapshot.diagnostics))
             params = types.PublishDiagnosticsParams(document.uri, diagnostics, document.version)
             self.server.text_document_publish_diagnostics(params)
@@ -123,11 +128,11 @@ def _status(document: Document) -> dict[str, object] | None:
     if (unit := document.unit) is None:
         return None
     binary = unit.latest.binary if unit.latest else None
-    errors = (each.text[:300] for each in (binary.messages if binary else ()) if each.severity == "error")
+    errors = (each.text[:300] for each in (binary.errors if binary else ()))
     problem = unit.error or next(errors, None)
     drawing = any(entry.rendered is None for entry in document.entries)
     state = "compiling" if unit.compiling or drawing else "failed" if problem else "current"
-    arch = unit.requests[0].target.real if unit.requests else binary and binary.arch
+    arch = unit.inputs[0].target.real if unit.inputs else binary and binary.arch
     return {
         "uri": document.uri,
         "state": state,

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 
-import msgspec
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 
@@ -18,11 +17,10 @@ _PATIENCE = 1.0  # seconds that the first compile waits for the client's answer
 class Configuration:
     def __init__(self, client: Client, options: object) -> None:
         self._client, self._session = client, client.session
-        self._initial = self._given = Settings()
+        self._initial = Settings()
+        self._problems: list[str] = []  # each is told once, until it is mended
+        self._initial = self._given = self._read(options)
         self._session.configure(self.roots(), self._initial)
-        if settings := self._read(self._initial, options):
-            self._initial = self._given = settings
-            self._session.configure(self.roots(), settings)
         asyncio.get_running_loop().call_later(_PATIENCE, self._session.configured.set)
 
     async def begin(self) -> None:
@@ -36,7 +34,7 @@ class Configuration:
     async def refresh(self, pushed: object) -> None:
         is_ours = isinstance(pushed, dict) and _SECTION in pushed
         given = pushed if is_ours else await self._ask() or pushed
-        settings = self._read(self._initial, given) if given else None
+        settings = self._read(given) if given else None
         # A change in another section must not undo what a command has toggled.
         if settings and settings != self._given:
             self._given = settings
@@ -54,10 +52,11 @@ class Configuration:
                 return next(iter(await self._client.server.workspace_configuration_async(asked) or []), None)
         return None
 
-    def _read(self, base: Settings, given: object) -> Settings | None:
+    def _read(self, given: object) -> Settings:
         section = given.get(_SECTION, given) if isinstance(given, dict) else None
-        try:
-            return base.updated(section) if isinstance(section, dict) else base
-        except msgspec.ValidationError as error:
-            self._session.notifications.once(f"The settings are not used: {error}")
-            return None
+        settings, problems = self._initial.updated(section if isinstance(section, dict) else {})
+        for problem in problems:
+            if problem not in self._problems:
+                self._client.tell(problem)
+        self._problems = problems
+        return settings

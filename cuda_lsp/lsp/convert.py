@@ -9,16 +9,12 @@ from pygls.uris import to_fs_path
 
 from cuda_lsp.ide.types import Action, CommandLink, Diagnostic, Edit, Hint, Lens
 from cuda_lsp.model.binary import Place
+from cuda_lsp.model.figures import Severity
 from cuda_lsp.syntax import source
 
 COMMAND_PREFIX = "cudaLsp."
 _CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
-_SEVERITIES = {
-    "error": types.DiagnosticSeverity.Error,
-    "warning": types.DiagnosticSeverity.Warning,
-    "information": types.DiagnosticSeverity.Information,
-    "hint": types.DiagnosticSeverity.Hint,
-}
+_SEVERITIES = dict(zip(Severity, types.DiagnosticSeverity, strict=True))
 
 
 def path_of(uri: str, resolve: Callable[[str], str] = os.path.realpath) -> str | None:

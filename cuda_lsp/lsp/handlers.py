@@ -9,18 +9,20 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcException, JsonRpcInvalidParams
 from pygls.lsp.server import LanguageServer
 
+from cuda_lsp.ide.listings import ListingKind
 from cuda_lsp.ide.opcode_hover import opcode_hover
-from cuda_lsp.ide.types import Action, CommandLink
+from cuda_lsp.ide.types import Action, CommandLink, State
 from cuda_lsp.lsp import convert
 from cuda_lsp.lsp.client import Client
 from cuda_lsp.lsp.commands import HANDLERS, Commands
 from cuda_lsp.lsp.configuration import Configuration
 from cuda_lsp.lsp.views import Arguments
 from cuda_lsp.model.errors import UserError
+from cuda_lsp.syntax import source
 from cuda_lsp.workspace.document import Document
-from cuda_lsp.workspace.renderer import ready_offers
+from cuda_lsp.workspace.renderer import tuned_actions
 
-_LISTINGS = {".cudasass": "sass", ".ptx": "ptx"}
+_LISTINGS = {kind.ending: kind for kind in ListingKind}
 _REQUEST_FAILED = -32803
 
 
@@ -30,6 +32,7 @@ class Handlers:
     def __init__(self, server: LanguageServer) -> None:
         self._server = server
         self.stopped = False
+        self._listings: dict[str, tuple[ListingKind, str]] = {}  # the open ones, by URI
 
     def initialize(self, params: types.InitializeParams) -> None:
         self.client = Client(self._server, params)
@@ -54,7 +57,9 @@ class Handlers:
                 return  # an old version or a diff, which no build knows
             folder = next(iter(self._configuration.roots()), os.path.realpath(os.path.expanduser("~")))
             path = os.path.join(folder, re.sub(r"\W+", "-", item.uri) + ".cu")
-        if os.path.splitext(path)[1] not in (*_LISTINGS, ".md"):
+        if kind := _LISTINGS.get(os.path.splitext(path)[1]):
+            self._listings[item.uri] = kind, source.normalize(item.text)
+        elif not path.endswith(".md"):
             self.client.marks[item.uri] = convert.byte_order_mark(item.text)
             self._session.open(item.uri, path, item.text, item.version)
 
@@ -64,12 +69,16 @@ class Handlers:
             text = self.client.positions.apply(text, params.content_changes)
             self.client.marks[document.uri] = convert.byte_order_mark(text)
             self._session.change(document, text, params.text_document.version)
+        elif (uri := params.text_document.uri) in self._listings:
+            kind, text = self._listings[uri]
+            self._listings[uri] = kind, self.client.positions.apply(text, params.content_changes)
 
     def saved(self, params: types.DidSaveTextDocumentParams) -> None:
         if document := self._document(params):
             self._session.save(document)
 
     def closed(self, params: types.DidCloseTextDocumentParams) -> None:
+        self._listings.pop(params.text_document.uri, None)
         self._session.close(params.text_document.uri)
         self.client.closed(params.text_document.uri)
 
@@ -96,11 +105,10 @@ class Handlers:
         uri, position = params.text_document.uri, params.position
         if document := self._document(params):
             text = self._session.snapshot(document).hover(position.line + 1)
-        elif (
-            kind := _LISTINGS.get(os.path.splitext(uri)[1])
-        ) and uri in self._server.workspace.text_documents:
-            lines = self._server.workspace.get_text_document(uri).source.split("\n")
-            text = opcode_hover("".join(lines[position.line : position.line + 1]), position.character, kind)
+        elif uri in self._listings:
+            kind, listing = self._listings[uri]
+            line = "".join(listing.split("\n")[position.line : position.line + 1])
+            text = opcode_hover(line, position.character, kind)
         else:
             text = ""
         return types.Hover(convert.markdown(text)) if text else None
@@ -121,13 +129,17 @@ class Handlers:
             return []
         snapshot, line = self._session.snapshot(document), params.range.start.line + 1
         actions = snapshot.actions(
-            line, params.range.end.line + 1, [each.target.real for each in document.unit.requests]
+            line, params.range.end.line + 1, [each.target.real for each in document.unit.inputs]
         )
-        if (group := snapshot.group_to_tune(line)) and snapshot.figures and snapshot.figures.state == "exact":
+        if (
+            (group := snapshot.group_to_tune(line))
+            and snapshot.figures
+            and snapshot.figures.state is State.EXACT
+        ):
             asked = params.context.trigger_kind != types.CodeActionTriggerKind.Automatic
-            task = self._session.renderer.offers(document, snapshot.figures.analysis, group, asked=asked)
+            task = self._session.renderer.tuning(document, snapshot.figures.analysis, group, asked=asked)
             waiting = Action("Try other launch bounds…", command=CommandLink("tune", {"kernel": group.key}))
-            actions[:0] = ready_offers(task) if task and task.done() else [waiting]
+            actions[:0] = tuned_actions(task) if task and task.done() else [waiting]
         converted = map(self.client.converter(document).action, actions)
         return [each for each in converted if not params.context.only or each.kind in params.context.only]
 

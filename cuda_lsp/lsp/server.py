@@ -3,26 +3,21 @@
 import gc
 import inspect
 import logging
+import signal
 import sys
-from collections.abc import Callable, Generator
-from typing import Any
+import threading
+from collections.abc import Callable
+from typing import Any, BinaryIO
 
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
-from pygls.protocol import LanguageServerProtocol, lsp_method
 
 from cuda_lsp import __version__
 from cuda_lsp.lsp import convert
 from cuda_lsp.lsp.commands import HANDLERS
 from cuda_lsp.lsp.handlers import Handlers
-
-
-class _Protocol(LanguageServerProtocol):
-    @lsp_method(types.TEXT_DOCUMENT_DID_CHANGE)
-    def lsp_text_document__did_change(self, params: types.DidChangeTextDocumentParams) -> Generator[Any, Any]:
-        """The session keeps the text: pygls would break its lines at form feeds."""
-        yield self.fm.features[types.TEXT_DOCUMENT_DID_CHANGE], (params,), None
+from cuda_lsp.lsp.protocol import Protocol
 
 
 def _register(server: LanguageServer, handlers: Handlers) -> None:
@@ -68,21 +63,48 @@ class _Server(LanguageServer):
         """A failed request has its answer. pygls would show a message as well."""
 
 
+class _ClientLog(logging.Handler):
+    """Puts the log where the editor shows a server's output."""
+
+    def __init__(self, handlers: Handlers) -> None:
+        super().__init__()
+        self._handlers, self._thread = handlers, threading.get_ident()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.thread == self._thread and hasattr(self._handlers, "client") and not self._handlers.stopped:
+            self._handlers.client.log(record)
+
+
 def _is_unexpected(record: logging.LogRecord) -> bool:
-    return not (record.exc_info and isinstance(record.exc_info[1], JsonRpcException))
+    return not (record.exc_info and isinstance(record.exc_info[1], JsonRpcException | BrokenPipeError))
 
 
-def serve() -> int:
-    logging.basicConfig(level=logging.ERROR, format="%(name)s: %(message)s")
-    logging.getLogger().handlers[0].addFilter(_is_unexpected)
-    server = _Server("cuda-lsp", __version__, protocol_cls=_Protocol)
+def run_server(stdin: BinaryIO, stdout: BinaryIO) -> int:
+    server = _Server("cuda-lsp", __version__, protocol_cls=Protocol)
     handlers = Handlers(server)
     _register(server, handlers)
-    gc.freeze()  # the protocol's many types would lengthen every collection
-    sys.setswitchinterval(0.001)  # requests are answered while worker threads read machine code
+    log, to_client = logging.getLogger("cuda_lsp"), _ClientLog(handlers)
+    log.setLevel(logging.INFO)
+    log.addHandler(to_client)
     try:
-        server.start_io()
+        server.start_io(stdin, stdout)
     finally:
+        log.removeHandler(to_client)
         if hasattr(handlers, "client"):
             handlers.client.session.workspace.compiler.runner.scratch.close()
     return 0 if handlers.stopped else 1
+
+
+def serve() -> int:
+    errors = logging.StreamHandler()
+    errors.setLevel(logging.ERROR)
+    errors.addFilter(_is_unexpected)
+    logging.basicConfig(level=logging.ERROR, format="%(name)s: %(message)s", handlers=[errors])
+    # A thread waits for input, and nothing else can end that wait. The reaper cleans up.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    gc.freeze()  # the protocol's many types would lengthen every collection
+    sys.setswitchinterval(0.001)  # requests are answered while worker threads read machine code
+    status = run_server(sys.stdin.buffer, sys.stdout.buffer)
+    if not sys.stdout.closed:
+        sys.stdout.flush()  # a reader that has gone shows here, and not as Python exits
+    return status

@@ -10,7 +10,7 @@ import msgspec
 from lsprotocol import types
 from msgspec import Struct
 
-from cuda_lsp.ide.listings import AnnotatedListing
+from cuda_lsp.ide.listings import AnnotatedListing, ListingKind
 from cuda_lsp.lsp.client import Client
 from cuda_lsp.lsp.convert import COMMAND_PREFIX
 from cuda_lsp.syntax import source
@@ -28,7 +28,7 @@ class Arguments(Struct, frozen=True, omit_defaults=True):
     arch: str | None = None
     unit: str | None = None
     to: Literal["now", "HEAD"] = "now"
-    kind: Literal["sass", "ptx"] = "sass"
+    kind: ListingKind = ListingKind.SASS
     text: str = ""
     column: int = 0
 

@@ -1,8 +1,10 @@
 """The result of compiling one unit for one architecture. Lines count from 1; paths are real paths."""
 
-from enum import IntEnum
+from collections.abc import Callable
+from enum import IntEnum, StrEnum
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cuda_lsp.model.code import Chain, Code
 from cuda_lsp.model.command import Command
@@ -45,6 +47,16 @@ class Assembled(Struct, frozen=True):
     callees: tuple[FunctionFigures, ...] = ()
     notes: tuple[Note, ...] = ()
     code: Code | None = None
+    checksum: str = ""  # of its bytes in the cubin, for the audit
+
+
+class LinkEffect(StrEnum):
+    """A figure that the device linker can still raise."""
+
+    REGISTERS = "registers"
+    STACK = "stack"
+    SPILLS = "spills"
+    SHARED_MEMORY = "shared memory"
 
 
 class Function(Struct, frozen=True):
@@ -58,6 +70,7 @@ class Function(Struct, frozen=True):
     max_threads: int | None  # from __launch_bounds__
     dynamic_smem: bool  # it uses `extern __shared__`
     assembled: Assembled
+    link_effects: frozenset[LinkEffect] = frozenset()
 
     @property
     def place(self) -> Place:
@@ -92,6 +105,15 @@ class Stage(IntEnum):
     COMPLETE = 4
 
 
+class Shortcut(StrEnum):
+    """A way in which a result was had sooner than from plain nvcc."""
+
+    STAGED = "staged"  # nvcc's steps were run directly
+    HELD = "held"  # by compilers that had read the preamble already
+    CUT = "cut"  # only some kernels were assembled
+    MOVED = "moved"  # an earlier result got new line numbers
+
+
 class Sources(Struct, frozen=True):
     """What a compile read."""
 
@@ -100,16 +122,16 @@ class Sources(Struct, frozen=True):
     missing: tuple[str, ...] = ()  # includes that were not found
     probed: frozenset[str] = frozenset()  # names in `__has_include`
     links: frozenset[str] = frozenset()  # the symbolic links that led to the project's files
-    # Lines whose code may depend on their number, and lines whose spacing may end up in a string.
-    numbered: frozenset[Place] = frozenset()
-    quoting: frozenset[Place] = frozenset()
+    libraries: frozenset[str] = frozenset()  # those of `own` that belong to a library
+
+    def is_users(self, path: str) -> bool:
+        return path not in self.system and path not in self.libraries
 
 
 class Binary(Struct, frozen=True):
     command: Command
     arch: str
     toolkit: str  # as in "CUDA 13.5.79"
-    nvcc: str
     stage: Stage
     sources: Sources
     functions: tuple[Function, ...] = ()
@@ -118,10 +140,34 @@ class Binary(Struct, frozen=True):
     launches: tuple[Launch, ...] = ()
     # For a library's kernel template, the user's line that first instantiates it.
     sites: tuple[tuple[Place, Place], ...] = ()
+    tile_kernels: tuple[tuple[str, Place], ...] = ()  # another compiler's: they have no figures
+    shortcuts: frozenset[Shortcut] = frozenset()  # those that no audit has confirmed
     failed: bool = False
     limitations: tuple[str, ...] = ()  # what could not be had, and why
+    remarks: tuple[str, ...] = ()  # what else a reader of its figures must know
     seconds: float = 0.0  # until its figures, when it was compiled
 
     @property
     def kernels(self) -> list[Function]:
         return [function for function in self.functions if function.is_kernel]
+
+    @property
+    def errors(self) -> list[Message]:
+        return [message for message in self.messages if message.severity is Severity.ERROR]
+
+    def relocated(self, move: Callable[[Place], Place]) -> Binary:
+        return replace(
+            self,
+            functions=tuple(replace(each, places=tuple(map(move, each.places))) for each in self.functions),
+            messages=tuple(
+                replace(
+                    message,
+                    place=message.place and move(message.place),
+                    related=tuple(replace(each, place=move(each.place)) for each in message.related),
+                )
+                for message in self.messages
+            ),
+            launches=tuple(replace(launch, place=move(launch.place)) for launch in self.launches),
+            sites=tuple((move(kernel), move(site)) for kernel, site in self.sites),
+            tile_kernels=tuple((name, move(place)) for name, place in self.tile_kernels),
+        )

@@ -1,10 +1,17 @@
 """What `ptxas -v` says. Sizes are bytes."""
 
-from typing import Literal
+from enum import StrEnum
 
 from msgspec import Struct
 
-Severity = Literal["error", "warning", "information", "hint"]
+
+class Severity(StrEnum):
+    """The gravest first."""
+
+    ERROR = "error"
+    WARNING = "warning"
+    INFORMATION = "information"
+    HINT = "hint"
 
 
 class Resources(Struct, frozen=True):
@@ -30,6 +37,7 @@ class FunctionFigures(Struct, frozen=True):
     resources: Resources
     # The functions that ptxas compiled into this kernel. Empty under separate compilation.
     callees: tuple[FunctionFigures, ...] = ()
+    is_linked: bool = False  # the figures are nvlink's, which says nothing of spills
 
 
 class PtxasMessage(Struct, frozen=True):
@@ -50,3 +58,4 @@ class PtxasLog(Struct, frozen=True):
     functions: tuple[FunctionFigures, ...]
     messages: tuple[PtxasMessage, ...]
     module: ModuleFigures
+    interleaved: tuple[str, ...] = ()  # kernels that are left out, since their lines are mixed with others'

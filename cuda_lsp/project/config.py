@@ -2,14 +2,15 @@
 
 import os
 from fnmatch import fnmatchcase
+lazy import tomllib
 
 import msgspec
 from msgspec import Struct
 
 from cuda_lsp.host.files import read_text
+from cuda_lsp.model.diagnostic_code import DiagnosticCode
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.project.targets import target_named
-from cuda_lsp.settings import FindingCode
 
 CONFIG_NAME = ".cuda-lsp.toml"
 
@@ -17,7 +18,7 @@ CONFIG_NAME = ".cuda-lsp.toml"
 class ConfigSection(Struct, frozen=True, kw_only=True, rename="kebab", forbid_unknown_fields=True):
     archs: tuple[str, ...] = ()
     flags: tuple[str, ...] = ()
-    disabled_diagnostics: tuple[FindingCode, ...] = ()
+    disabled_diagnostics: tuple[DiagnosticCode, ...] = ()
 
 
 class FilesSection(ConfigSection, frozen=True):
@@ -45,8 +46,6 @@ class Config(ConfigSection, frozen=True):
 
 
 def load_config(path: str) -> Config:
-    import tomllib  # slow to import, and most projects have no such file
-
     try:
         config = msgspec.convert(tomllib.loads(read_text(path)), Config)
     except (tomllib.TOMLDecodeError, msgspec.ValidationError, RecursionError) as error:

@@ -17,6 +17,7 @@ JSON_NAME = "compile_commands.json"
 NINJA_NAME = "build.ninja"
 
 _LANGUAGE = re.compile(r"""-x(?<![^\s"'-]-x)["']?[ =]*["']?(cuda|cu|c\+\+|hip|c)(?![^\s"'])""")
+_FORCED_INCLUDE = re.compile(r"-include\b(?!-)|-imacros|-optf|-options-file|\s@")
 _WINDOWS_PROGRAM = re.compile(r'\s*"?[A-Za-z]:[\\/]|\s*\S+\.exe\s')
 
 
@@ -35,6 +36,11 @@ class Entry(Struct, frozen=True, gc=False):
         # The language also tells nvcc from its own g++ children, which Bear records for the same file.
         language = _LANGUAGE.search(self._line)
         return language[1] in ("cu", "cuda") if language else self.file.endswith(".cu")
+
+    @property
+    def may_force_includes(self) -> bool:
+        """A quick look, which spares most commands their parsing."""
+        return _FORCED_INCLUDE.search(self._line) is not None
 
     @property
     def _line(self) -> str:

@@ -9,13 +9,16 @@ from typing import NamedTuple
 from cuda_lsp.host.files import StatCache, read_text, shared_depth
 
 MAX_FILES = 50_000
-_INCLUDE = re.compile(r'#[ \t]*include[ \t]*([<"])([^>"\n\0]+)[>"]')
+_INCLUDE = re.compile(r'#[ \t]*include(?:[ \t]*([<"])([^>"\n\0]+)[>"]|[ \t]+[A-Za-z_\\/])')
 _USUAL_INCLUDE_FOLDERS = ("include", "inc", "common")
 
 
 class Include(NamedTuple):
     name: str
     quoted: bool
+
+
+COMPUTED = Include("<macro>", False)  # stands for any include by a macro, and for the file that it leads to
 
 
 class IncludeScanner:
@@ -32,7 +35,7 @@ class IncludeScanner:
 def includes_in(text: str) -> tuple[Include, ...]:
     # Searching for `#` and then looking back is many times faster than anchoring at each line.
     return tuple(
-        Include(os.path.normpath(match[2].replace("\\", "/")), match[1] == '"')
+        Include(os.path.normpath(match[2].replace("\\", "/")), match[1] == '"') if match[1] else COMPUTED
         for match in _INCLUDE.finditer(text)
         if not text[text.rfind("\n", 0, match.start()) + 1 : match.start()].strip()
     )
@@ -88,6 +91,8 @@ class IncludeGraph:
 
     def _resolve(self, folder: str, include: Include) -> list[str]:
         name = include.name
+        if include is COMPUTED:
+            return [name]
         namesakes = self._by_name.get(os.path.basename(name), set())
         if include.quoted:
             beside = os.path.normpath(os.path.join(folder, name))

@@ -74,7 +74,7 @@ def merge_command(unit: str, sources: CommandSources, gate: CompilerGate) -> Com
         preprocessor=flags.preprocessor,
         targets=flags.targets,
         built_archs=flags.virtual_archs,
-        spellings=tuple(flags.spellings.items()),
+        spellings=tuple((path, written) for path, written in flags.spellings.items() if path != written),
         prefix_maps=tuple(flags.prefix_maps),
         link_time_optimised=flags.link_time_optimised,
         relocatable=flags.relocatable,

@@ -8,12 +8,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from cuda_lsp.host.files import StatCache, is_within, shared_depth, unreadable
-from cuda_lsp.model.command import Command
+from cuda_lsp.model.command import PATH_OPTIONS, Command
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.project.compilers import CompilerGate
 from cuda_lsp.project.config import CONFIG_NAME, Config, load_config
 from cuda_lsp.project.database import Database, load_database
-from cuda_lsp.project.includes import MAX_FILES, IncludeGraph, IncludeScanner
+from cuda_lsp.project.includes import COMPUTED, MAX_FILES, IncludeGraph, IncludeScanner
 from cuda_lsp.project.invocation import Invocation, invocation_of
 from cuda_lsp.project.layout import DatabaseLocation, Layout, foreign_folders
 from cuda_lsp.project.merge import CommandSources, merge_command
@@ -124,14 +124,9 @@ class Project:
 
     def includers(self, header: str) -> list[str]:
         """The units that include `header`, directly or not. The likeliest to instantiate it come first."""
-        around = self._surroundings(header)
-        tops = [top for top in around.workspace if not _is_in(os.path.dirname(top), around.workspace)]
-        walks = (sources_under(top, _MAX_FOLDERS) for top in tops or around.workspace)
-        files = list(islice(chain.from_iterable(walks), MAX_FILES))
-        graph = IncludeGraph(self._scanner, [header, *files], self._search_path(header))
-        listed = set(self._listed_units(around, strict=False))
+        graph, listed, unlisted = self._include_graph(header)
         # A file that the build does not list yet still serves where none of the build's does.
-        for units in (listed, {path for path in files if path.endswith(".cu")} - listed):
+        for units in (listed, unlisted):
             distances = graph.distances_to(header, units)
             found = {unit: distances[unit] for unit in units & distances.keys() if unit != header}
             if units is not listed:
@@ -140,6 +135,37 @@ class Project:
             if found:
                 return best_first(header, found)
         return []
+
+    def units_with_hidden_includes(self, header: str) -> list[str]:
+        """Those that may include `header` by a macro or by a flag, nearest first."""
+        graph, listed, unlisted = self._include_graph(header)
+        units = (listed or unlisted) - {header}
+        found = units & graph.distances_to(COMPUTED.name, units).keys()
+        databases = self._readable_databases(self._surroundings(header), [])
+        flagged = {
+            unit for each in databases for unit, entry in each.entries.items() if entry.may_force_includes
+        }
+        for unit in (units if self._forced_includes(header) else units & flagged) - found:
+            forced = self._forced_includes(unit)
+            if any(
+                not graph.distances_to(each, forced).keys().isdisjoint(forced)
+                for each in (header, COMPUTED.name)
+            ):
+                found.add(unit)
+        return sorted(found, key=lambda unit: (-shared_depth(unit, header), unit))
+
+    def _include_graph(self, header: str) -> tuple[IncludeGraph, set[str], set[str]]:
+        """With the units that the build lists, and the other .cu files."""
+        around = self._surroundings(header)
+        tops = [top for top in around.workspace if not _is_in(os.path.dirname(top), around.workspace)]
+        walks = (sources_under(top, _MAX_FOLDERS) for top in tops or around.workspace)
+        files = list(islice(chain.from_iterable(walks), MAX_FILES))
+        search_path = {
+            os.path.realpath(value) for option, value in self._preprocessor(header) if option in PATH_OPTIONS
+        }
+        listed = set(self._listed_units(around, strict=False))
+        graph = IncludeGraph(self._scanner, [header, *files], search_path)
+        return graph, listed, {path for path in files if path.endswith(".cu")} - listed
 
     def _surroundings(self, path: str) -> _Surroundings:
         folders = self._layout.folders_above(path)
@@ -195,11 +221,15 @@ class Project:
             raise failures[0]
         return units
 
-    def _search_path(self, header: str) -> set[str]:
+    def _forced_includes(self, path: str) -> list[str]:
+        pairs = self._preprocessor(path)
+        return [os.path.realpath(value) for option, value in pairs if option in ("-include", "-imacros")]
+
+    def _preprocessor(self, path: str) -> tuple[tuple[str, str], ...]:
         try:
-            return set(map(os.path.realpath, self.command_for(header).paths))
+            return self.command_for(path).preprocessor
         except UserError:  # reported when the includer is compiled
-            return set()
+            return ()
 
 
 def _guarded(around: _Surroundings) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ import os
 import threading
 
 import msgspec
+lazy import platformdirs
 
 from cuda_lsp.host.files import read_text
 from cuda_lsp.model.errors import UserError
@@ -16,8 +17,6 @@ class Trust:
 
     @property
     def path(self) -> str:
-        import platformdirs  # slow to import, and most commands never ask
-
         return os.path.join(platformdirs.user_state_dir("cuda-lsp"), "trusted-compilers.json")
 
     def decision(self, compiler: str) -> bool | None:

@@ -4,7 +4,7 @@ import re
 
 from msgspec import Struct
 
-from cuda_lsp.settings import FINDING_CODES
+from cuda_lsp.model.diagnostic_code import DiagnosticCode
 from cuda_lsp.syntax import source
 from cuda_lsp.syntax.outline import Definition, Outline
 
@@ -27,8 +27,8 @@ class Annotation(Struct, frozen=True):
         listed = _CODES.match(self.text)
         if listed is None:
             return []
-        without_commas = self.text[listed.end() :].split()[: len(FINDING_CODES) - 1]
-        return re.findall(r"[\w-]+", listed[0]) + [word for word in without_commas if word in FINDING_CODES]
+        without_commas = self.text[listed.end() :].split()[: len(DiagnosticCode) - 1]
+        return re.findall(r"[\w-]+", listed[0]) + [word for word in without_commas if word in DiagnosticCode]
 
 
 def annotations(outline: Outline) -> list[Annotation]:

@@ -63,7 +63,7 @@ def parse_messages(output: str, resolve: Resolve, end: Place) -> list[Message]:
 
 def missing_include(message: Message) -> str | None:
     found = _MISSING.search(message.text)
-    return found[1] if found and message.severity == "error" else None
+    return found[1] if found and message.severity is Severity.ERROR else None
 
 
 def _continued(message: Message, place: Place, line: str, previous: str, resolve: Resolve) -> Message:
@@ -84,4 +84,4 @@ def _continued(message: Message, place: Place, line: str, previous: str, resolve
 
 def _severity(kind: str) -> Severity:
     kind = kind.lower()
-    return "warning" if kind == "warning" else "hint" if kind == "remark" else "error"
+    return {"warning": Severity.WARNING, "remark": Severity.HINT}.get(kind, Severity.ERROR)

@@ -11,6 +11,7 @@ from cuda_lsp.syntax.constants import Evaluator, Value, parse, text_of, walk
 from cuda_lsp.syntax.declarations import Declaration
 from cuda_lsp.syntax.preprocessed import OwnCode
 
+_MAX_CHAIN = 4  # of constants that rest on each other; each can be deep itself
 _CONSTANT = re.compile(r"\b(?:const|constexpr|enum)\b")
 
 
@@ -25,6 +26,7 @@ class _Reader:
     def __init__(self, code: OwnCode, differs_on_host: Callable[[Place], bool]) -> None:
         self._code, self._differs_on_host = code, differs_on_host
         self._constants: dict[str, Value | None] = {}
+        self._pending: list[str] = []
 
     def launches(self) -> list[Launch]:
         launches = []
@@ -73,7 +75,7 @@ class _Reader:
 
     def _constant(self, name: str) -> Value | None:
         """A constant of a namespace, if nothing else outside a function has its name."""
-        if name not in self._constants:
+        if name not in self._constants and len(self._pending) < _MAX_CHAIN:
             self._constants[name] = None
             pattern = re.compile(rf"\b{re.escape(name)}\s*[=({{;,]")
             found = [
@@ -83,10 +85,12 @@ class _Reader:
             ]
             if len(found) == 1 and not found[0].in_class and _CONSTANT.search(self._text(found[0])):
                 evaluator = Evaluator(parse(self._text(found[0])), self._constant)
+                self._pending.append(name)
                 value = evaluator.declared(name)
+                self._pending.pop()
                 if not any(self._is_doubtful(found[0], node) for node in evaluator.used):
                     self._constants[name] = value
-        return self._constants[name]
+        return self._constants.get(name)
 
     def _declares(self, found: Declaration, name: str) -> bool:
         """Whether the name stands here outside every initializer."""

@@ -67,6 +67,15 @@ class Outline:
         line = self.line_at(offset)
         return line, offset - self.line_starts[line - 1]
 
+    def span_of(self, line: int, token: str, occurrence: int) -> tuple[int, int]:
+        """The columns of the token where the line has it, else of all the line's code."""
+        masked = self.masked_lines[line - 1]
+        written = masked if masked.strip() else self.lines[line - 1]
+        pattern = rf"(?<!\w){re.escape(token)}(?!\w)" if re.fullmatch(r"\w+", token) else re.escape(token)
+        spans = [match.span() for match in re.finditer(pattern, written)] if token else []
+        start, end = len(written) - len(written.lstrip()), len(written.rstrip())
+        return spans[min(occurrence, len(spans) - 1)] if spans else (min(start, end), end)
+
     def statement_line(self, line: int) -> int:
         """The first line of the statement that is on this one."""
         end = self.line_starts[min(line, len(self.lines)) - 1]

@@ -5,6 +5,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 from cuda_lsp.model.binary import Place
 from cuda_lsp.syntax import line_directives, source
@@ -14,10 +15,18 @@ _MARKER = re.compile(rb'\n#(?:line)? (\d+) "([^\n]*)"([ \d]*)(?=\r?\n)')
 # Microsoft's preprocessor writes `#line`, and no flag that tells an include from any other line 1.
 _ENTERED = re.compile(rb'\n#(?:line| (?=1 "[^\n]*" 1)) ?1 "([^\n]*)"([ \d]*)(?=\r?\n)')
 _ESCAPE = re.compile(rb"\\([0-7]{1,3}|.)")
-_LIBRARY = re.compile(r"[/\\](?:include[/\\](?:cutlass|cute|cub|thrust)|cub[/\\]cub|thrust[/\\]thrust)[/\\]")
-_DEVICE_CODE = re.compile(r"\(\((?:global|device)\)\)|\bconst(?:expr|eval)\b")
+_DEVICE_CODE = re.compile(r"\(\((?:global|device|tile\w*)\)\)|\bconst(?:expr|eval)\b")
 
-Resolve = Callable[[str], str]
+type Resolve = Callable[[str], str]
+
+
+class Run(NamedTuple):
+    """The text between two line markers. It starts with the end of its marker's line."""
+
+    name: bytes
+    line: int
+    is_system: bool
+    text: bytes
 
 
 def unescape(name: bytes) -> str:
@@ -27,18 +36,36 @@ def unescape(name: bytes) -> str:
     )
 
 
-def is_library(path: str) -> bool:
-    """A header of a library whose kernels run the user's code."""
-    return bool(_LIBRARY.search(path))
-
-
 def included_files(output: bytes) -> dict[str, bool]:
     """Each file as it was spelled, and whether it is a system header."""
     files: dict[str, bool] = {}
     for name, flags in dict.fromkeys(_ENTERED.findall(output)):
-        if not name.startswith(b"<") and not line_directives.is_tagged(name):
-            files.setdefault(unescape(name), b"3" in flags)
+        path = unescape(name)
+        if not path.startswith("<") and not line_directives.TAG.match(path):
+            files.setdefault(path, b"3" in flags)
     return files
+
+
+def inherited_names(output: bytes) -> Iterator[tuple[str, str, str]]:
+    """For each #line that had no name: its tag, the name that it was given, and the one that held before."""
+    seen, current = set(), ""
+    for _, quoted, _ in _MARKER.findall(output):
+        name = unescape(quoted)
+        tag = line_directives.TAG.match(name)
+        if not (tag and tag["nameless"]):
+            current = name[tag.end() if tag else 0 :]
+        elif tag[0] not in seen:
+            seen.add(tag[0])
+            yield tag[0], name[tag.end() :], current
+        else:
+            current = name[tag.end() :]
+
+
+def runs(output: bytes) -> list[Run]:
+    """Those that hold any code."""
+    parts = _MARKER.split(b"\n" + output)
+    found = zip(parts[1::4], parts[2::4], parts[3::4], parts[4::4], strict=True)
+    return [Run(name, int(line), b"3" in flags, text) for line, name, flags, text in found if text.strip()]
 
 
 def include_sites(output: bytes, resolve: Resolve) -> dict[str, Place]:

@@ -12,8 +12,11 @@ _LITERAL = (
 )
 _LEXEME = re.compile(f"(?=[/R\"'<])(?:{_COMMENT}|{_LITERAL})", re.S)
 _DIRECTIVE = re.compile(r"^[ \t\f\v]*#[ \t]*(\w*)((?:\\\n|[^\n])*)", re.M)
-_TOKEN = re.compile(r"\.?\d(?:[eEpP][+-]|[\w.'])*|[\w$]+|[-+*/%&|^<>=!:.#]+|[^ \t\n\f\v]")
-_SPACES = re.compile(r"[ \t\f\v]+")  # to the compiler, no other character is one
+# A run of operators is taken as one token, so texts that are equal by this are equal to the compiler.
+_TOKEN = re.compile(
+    r"""\.?\d(?:[eEpP][+-]|[\w.'])*|\w*"(?:\\.|[^"\\])*"\w*|\w*'(?:\\.|[^'\\])*'\w*"""
+    r"|[\w$]+|[-+*/%&|^<>=!:.#]+|[^ \t\n\f\v]"
+)
 
 
 def decode(data: bytes) -> str:
@@ -65,25 +68,8 @@ def directives(masked: str) -> list[Directive]:
     return [Directive(m[1], m[2].strip(), m.start(), m.end()) for m in _DIRECTIVE.finditer(masked)]
 
 
-def code_lines(text: str) -> list[tuple[int, str]]:
-    """(line, code) for each line that holds any: comments gone, each run of spaces made one."""
-
-    def plain(match: re.Match[str]) -> str:
-        found, breaks = match[0], match[0].count("\n")
-        if match["literal"]:
-            return f'"{encode(found).hex()}"' + "\n" * breaks
-        unclosed = found.startswith("/*") and not found[2:].endswith("*/")
-        # Code after a comment of several lines continues the line on which the comment began.
-        continues = breaks and text[match.end() : match.end() + 200].split("\n")[0].strip()
-        return " " + "\n" * breaks + ("\0" if unclosed or continues else "")
-
-    lines, continued = [], False
-    for number, line in enumerate(_LEXEME.sub(plain, text).split("\n"), 1):
-        code = _SPACES.sub(" ", line).strip(" ")
-        if code or continued:
-            lines.append((number, f"\0 {code}" if continued else code))
-        continued = code.endswith("\\")
-    return lines
+def without_comments(text: str) -> str:
+    return _LEXEME.sub(lambda m: m["literal"] or " ", text)
 
 
 def quoted(path: str) -> str:

@@ -40,12 +40,12 @@ async def _examine(
         text = texts.get(path, read_source(path))
         if text is None:
             raise UserError(f"{path} is not a file.")
-        unit = next(iter(workspace.candidates(path, text)), None)
+        unit = next(iter(await workspace.candidates(path, text)), None)
         if unit is None:
             raise UserError(f"No CUDA unit includes {path}, so it is not analysed.")
     # A small stand-in tries the whole command in a second, where the unit itself may take minutes.
-    request, *_ = await workspace.requests(unit, {unit: _PROBE})
-    command, finder = request.command, workspace.compiler.finder
+    given, *_ = await workspace.inputs(unit, {unit: _PROBE})
+    command, finder = given.command, workspace.compiler.finder
     targets, why = await finder.targets(command)
     if path:
         rows.append(("File", path))
@@ -55,14 +55,14 @@ async def _examine(
         rows += [("Dropped", f"{each.flag} ({each.reason})") for each in command.dropped]
     rows += [("Note", note) for note in caveats(command)]
     rows.append(("Architectures", f"{', '.join(target.real for target in targets)} ({why})"))
-    tools = await finder.tools(command, request.target)
+    tools = await finder.tools(command, given.target)
     rows.append(("nvcc", f"{tools.nvcc}, {tools.toolkit}, from {tools.origin}"))
     if tools.plan:
         rows.append(("Host compiler", tools.plan.preprocess[0]))
     rows += [("nvdisasm", program) for program in tools.disassemblers]
     rows.append(("Pipeline", "staged" if tools.plan else "plain nvcc"))
-    binary = await workspace.compiler.compile(request)
-    errors = [
-        f"A test kernel does not compile: {each.text}" for each in binary.messages if each.severity == "error"
-    ]
+    findings = workspace.compiler.audit_findings.all()
+    rows += [("Audit", str(each)) for each in findings if path is None or each.unit == unit]
+    binary = await workspace.compiler.compile(given, "doctor")
+    errors = [f"A test kernel does not compile: {each.text}" for each in binary.errors]
     return [*errors[:1], *binary.limitations]

@@ -5,11 +5,11 @@ from operator import attrgetter
 
 from msgspec import Struct
 
-from cuda_lsp.ide.snapshot import Rendered, Snapshot
+from cuda_lsp.ide.rendered import Rendered
 from cuda_lsp.model.binary import Binary, Stage
-from cuda_lsp.settings import Settings
 from cuda_lsp.syntax import source
 from cuda_lsp.workspace.scheduler import Result, Unit
+from cuda_lsp.workspace.source_file import SourceFile
 from cuda_lsp.workspace.unit_search import UnitSearch
 
 
@@ -22,9 +22,10 @@ class DocumentResult(Struct, eq=False):
     outdated: bool = True
 
 
-class Document:
+class Document(SourceFile):
     def __init__(self, uri: str, path: str, text: str, version: int) -> None:
-        self.uri, self.path, self.text, self.version = uri, path, text, version
+        super().__init__(path, text)
+        self.uri, self.version = uri, version
         self.unit: Unit | None = None
         self.search = UnitSearch(path, [path])
         self.selection: dict[str, str] = {}
@@ -33,23 +34,18 @@ class Document:
         self.entries: list[DocumentResult] = []  # newest first
         self.attaching: asyncio.Task[None] | None = None
         self.rendering: asyncio.Task[None] | None = None
-        self._snapshot: tuple[object, Snapshot] | None = None
 
-    def snapshot(self, settings: Settings) -> Snapshot:
-        results = [
+    def results(self) -> list[tuple[Rendered, bool]]:
+        return [
             (entry.rendered, entry.result.is_current and entry.result.unit is self.unit)
             for entry in self.entries
             if entry.rendered
         ]
-        state = self.text, results, settings
-        if self._snapshot is None or self._snapshot[0] != state:
-            self._snapshot = state, Snapshot(self.text, results, settings)
-        return self._snapshot[1]
 
     def text_in(self, result: Result) -> str | None:
         """This file's text as the result saw it, if that is known."""
-        if self.path in result.texts:
-            return result.texts[self.path]
+        if self.path in result.input.texts:
+            return result.input.texts[self.path]
         seen = result.binary.sources.own.get(self.path)
         return self.text if seen == source.digest(self.text) else None
 

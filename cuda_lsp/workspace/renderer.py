@@ -7,9 +7,10 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from cuda_lsp.host.processes import Priority
 from cuda_lsp.ide.file_analysis import FileAnalysis
 from cuda_lsp.ide.groups import KernelGroup
-from cuda_lsp.ide.snapshot import Rendered
+from cuda_lsp.ide.rendered import Rendered
 from cuda_lsp.ide.types import Action
 from cuda_lsp.model.binary import Binary, Stage
 from cuda_lsp.model.errors import UserError
@@ -39,16 +40,16 @@ class Renderer:
             entry.outdated = True
         self.draw(document)
 
-    def offers(
+    def tuning(
         self, document: Document, analysis: FileAnalysis, group: KernelGroup, *, asked: bool
     ) -> asyncio.Task[object] | None:
         """The task whose result is the kernel's what-if actions."""
-        unit, name = document.unit, ("offers", document.path, group.key)
-        if unit is None or not unit.requests:
+        unit, name = document.unit, ("tuning", document.path, group.key)
+        if unit is None or not unit.inputs:
             return None
         if not (asked or (self._workspace.settings.auto_tune and unit.seconds < _QUICK_SECONDS)):
             return unit.extras.get(name)
-        work = partial(what_if.tune, self._workspace.compiler, unit.requests[0], analysis, group)
+        work = partial(what_if.tune, self._workspace.compiler, unit.inputs[0], analysis, group)
         return self._scheduler.extra(unit, name, work)
 
     async def set_baseline(self, document: Document, revision: str | None) -> None:
@@ -97,8 +98,9 @@ class Renderer:
             selection=document.selection,
             baseline=document.baseline_for(entry.result.binary),
             alone=entry.alone,
+            refused=dict(entry.result.unit.refused),
         )
-        return Rendered(analysis, self._workspace.settings)
+        return Rendered(analysis, self._workspace.settings).prepare()
 
     def _siblings(self, document: Document, entry: DocumentResult) -> list[Binary]:
         if entry.result.binary.stage < Stage.FIGURES:
@@ -119,18 +121,18 @@ class Renderer:
 
     def _extend(self, document: Document, entry: DocumentResult, analysis: FileAnalysis) -> None:
         unit, compiler = entry.result.unit, self._workspace.compiler
-        request = replace(unit.requests[0], background=True)
-        texts = document.baseline_texts
+        given, texts = entry.result.input, document.baseline_texts
 
         async def compile_baseline() -> None:
-            binary = await compiler.compile(replace(request, texts={**request.texts, **texts}))
+            then = replace(given, texts={**given.texts, **texts})
+            binary = await compiler.compile(then, "baseline", priority=Priority.BACKGROUND)
             if texts is document.baseline_texts:
                 # A file that was opened with errors is measured from its first text that compiles.
                 document.baseline = entry.result.binary if binary.failed else binary
                 self.redraw(document)
 
         async def compile_alone() -> None:
-            entry.alone = await what_if.alone(compiler, request, analysis.wanted_alone())
+            entry.alone = await what_if.alone(compiler, given, analysis.wanted_alone(), Priority.BACKGROUND)
             self.redraw(document)
 
         if document.baseline_for(analysis.binary) is None:
@@ -139,9 +141,9 @@ class Renderer:
             self._scheduler.extra(unit, ("alone", id(entry)), compile_alone)
         spilling = [group for group in analysis.groups if group.instances[0].spill]
         for group in spilling[:_MAX_TUNED_UNASKED]:
-            self.offers(document, analysis, group, asked=False)
+            self.tuning(document, analysis, group, asked=False)
 
 
-def ready_offers(task: asyncio.Task[object]) -> list[Action]:
+def tuned_actions(task: asyncio.Task[object]) -> list[Action]:
     found = None if task.cancelled() else task.result()
     return found if isinstance(found, list) else []

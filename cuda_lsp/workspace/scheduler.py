@@ -1,4 +1,11 @@
-"""When units compile: debounced, merged, cancelled, and tried again after a fault."""
+"""When units compile.
+
+Typing changes a unit faster than it compiles, and only the newest text matters. So each change starts a new
+generation, which cancels all work for the one before and compiles after a pause. A result is current only
+while its generation is. Work that only adds to a result waits for it, and runs at low priority.
+
+The scheduler knows no documents. It asks for a unit's inputs, and reports through callbacks.
+"""
 
 import asyncio
 import contextlib
@@ -7,20 +14,21 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
-from typing import Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cuda_lsp.backends.job import Focus, Request
+from cuda_lsp.backends.compiler import Compiler
+from cuda_lsp.host.processes import Priority
 from cuda_lsp.model.binary import Binary, Stage
+from cuda_lsp.model.compile_input import CompileInput, Focus
 from cuda_lsp.model.errors import Fault, UserError
-from cuda_lsp.workspace.workspace import Workspace
 
 _RETRY_SECONDS = (1, 3, 10, 30, 60)  # the last repeats
 _MAX_REST = 20  # a slow attempt is followed by a longer pause, up to this many times its length
 _MAX_FRUITLESS = 2
 _BACKGROUND_DELAY = 0.3  # lets the next edit's compilers get ready first
+_PRIMING_DELAY = 0.02  # lets the result be drawn first
 _generations = itertools.count(1)
 _log = logging.getLogger(__name__)
 
@@ -31,9 +39,10 @@ class Unit:
         self.generation = 0  # changes whenever an input does
         self.started_ns = self.starts = 0
         self.focus: Focus | None = None
-        self.requests: list[Request] = []
+        self.inputs: list[CompileInput] = []
         self.latest: Result | None = None  # for the shown architecture
         self.others: dict[str, Result] = {}
+        self.refused: dict[str, str] = {}  # other architectures that cannot be compiled for, and why
         self.error: str | None = None
         self.attempt = 0  # how often these inputs have been tried again
         self.is_fault = False  # the error may pass by itself
@@ -54,31 +63,38 @@ class Result(Struct, frozen=True, eq=False):
     unit: Unit
     generation: int
     binary: Binary
-    texts: Mapping[str, str]
+    input: CompileInput
 
     @property
     def is_current(self) -> bool:
         return self.generation == self.unit.generation
 
 
-class SchedulerListener(Protocol):
-    shown_arch: str | None
-
-    def texts(self) -> dict[str, str]: ...
-    def on_result(self, result: Result) -> None: ...
-    def on_state(self, unit: Unit) -> None: ...
+class Callbacks(Struct, frozen=True):
+    texts: Callable[[], Mapping[str, str]]  # of the open files
+    inputs: Callable[[str, Mapping[str, str]], Awaitable[list[CompileInput]]]  # of a unit, with those texts
+    on_result: Callable[[Result], None]
+    on_state: Callable[[Unit], None]
 
 
 class Scheduler:
-    def __init__(self, workspace: Workspace, listener: SchedulerListener) -> None:
+    def __init__(self, compiler: Compiler, callbacks: Callbacks) -> None:
         self.units: dict[str, Unit] = {}
-        self._workspace, self._listener = workspace, listener
+        self._compiler, self._callbacks = compiler, callbacks
         self._retries: dict[str, asyncio.TimerHandle] = {}
 
     def unit(self, path: str) -> Unit:
         return self.units.get(path) or self.units.setdefault(path, Unit(path))
 
-    def schedule(self, unit: Unit, delay: float = 0, *, background: bool = False, attempt: int = 0) -> None:
+    def schedule(
+        self,
+        unit: Unit,
+        cause: str,
+        delay: float = 0,
+        *,
+        priority: Priority = Priority.FOREGROUND,
+        attempt: int = 0,
+    ) -> None:
         """All that the unit has is out of date from here on."""
         # In the end one compile runs on to its figures, or steady typing would never show a slow file's.
         is_starved = unit.starts > _MAX_FRUITLESS and not unit.has_result.is_set()
@@ -86,10 +102,10 @@ class Scheduler:
         self._stop(unit, keep=earlier)
         unit.generation, unit.compiling, unit.hurry = next(_generations), True, asyncio.Event()
         unit.attempt = attempt
-        unit.task = asyncio.create_task(self._run(unit, delay, background, earlier))
+        unit.task = asyncio.create_task(self._run(unit, cause, delay, priority, earlier))
         if earlier:
             unit.task.add_done_callback(lambda _: earlier.cancel())
-        self._listener.on_state(unit)
+        self._callbacks.on_state(unit)
 
     def extra(self, unit: Unit, name: object, work: Callable[[], Awaitable[object]]) -> asyncio.Task[object]:
         """Starts low-priority work once for the unit's present inputs. An error is returned, not raised."""
@@ -108,26 +124,42 @@ class Scheduler:
             unit.extras[name] = asyncio.create_task(guarded())
         return unit.extras[name]
 
-    def prime(self, unit: Unit, *, replace_held: bool = True) -> None:
-        if unit.requests and unit.focus:
-            request = replace(unit.requests[0], texts=self._listener.texts(), focus=unit.focus)
-            self._workspace.compiler.prime(request, replace_held=replace_held)
+    def audit(self, unit: Unit) -> None:
+        """Once nothing else is being compiled, plain nvcc checks the unit's present results."""
 
-    def fail(self, unit: Unit, failure: Exception) -> None:
+        async def work() -> None:
+            audits = {each.extras.get("audit") for each in self.units.values()}
+            while busy := [task for task in self.tasks() if task not in audits]:
+                await asyncio.wait(busy)
+                audits = {each.extras.get("audit") for each in self.units.values()}
+            for result in filter(None, (unit.latest, *unit.others.values())):
+                is_due = (
+                    result.is_current and result.binary.shortcuts and result.binary.stage == Stage.COMPLETE
+                )
+                if is_due and (plain := await self._compiler.audit(result.input, result.binary)):
+                    self._publish(replace(result, binary=plain), is_shown=result is unit.latest)
+
+        self.extra(unit, "audit", work)
+
+    def prime(self, unit: Unit, *, replace_held: bool = True) -> None:
+        if unit.inputs and unit.focus:
+            given = replace(unit.inputs[0], texts=self._callbacks.texts())
+            self._compiler.prime(given, unit.focus, replace_held=replace_held)
+
+    def fail(self, unit: Unit, failure: Exception, spent: float = 0) -> None:
         unit.error, unit.is_fault = _described(failure, unit), isinstance(failure, Fault)
         if unit.is_fault and unit.path not in self._retries:
-            spent = (time.time_ns() - unit.started_ns) / 1e9
             least = _RETRY_SECONDS[min(unit.attempt, len(_RETRY_SECONDS) - 1)]
-            again = partial(self.schedule, unit, attempt=unit.attempt + 1)
+            again = partial(self.schedule, unit, "retry", attempt=unit.attempt + 1)
             pause = max(least, spent * min(unit.attempt, _MAX_REST))
             self._retries[unit.path] = asyncio.get_running_loop().call_later(pause, again)
-        self._listener.on_state(unit)
+        self._callbacks.on_state(unit)
 
     def drop(self, path: str) -> None:
         unit = self.units.pop(path)
         self._stop(unit)
         unit.generation = next(_generations)
-        self._workspace.compiler.forget(path)
+        self._compiler.forget(path)
 
     def tasks(self) -> list[asyncio.Task[object]]:
         every = (task for unit in self.units.values() for task in (unit.task, *unit.extras.values()))
@@ -137,14 +169,14 @@ class Scheduler:
         for task in (unit.task, *unit.extras.values()):
             if task and task is not keep:
                 task.cancel()
-        unit.extras, unit.others = {}, {}
+        unit.extras, unit.others, unit.refused = {}, {}, {}
         if retry := self._retries.pop(unit.path, None):
             retry.cancel()
 
     async def _run(
-        self, unit: Unit, delay: float, background: bool, earlier: asyncio.Task[None] | None
+        self, unit: Unit, cause: str, delay: float, priority: Priority, earlier: asyncio.Task[None] | None
     ) -> None:
-        generation = unit.generation
+        generation, clock = unit.generation, asyncio.get_running_loop().time
         if earlier:
             await _either(unit.has_result, unit.hurry)
             earlier.cancel()
@@ -152,52 +184,61 @@ class Scheduler:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(delay):
                     await unit.hurry.wait()
-        failure = None
+        failure, started = None, clock()
         try:
-            await self._compile(unit, generation, background)
+            await self._compile(unit, generation, cause, priority)
         except Exception as error:
             failure = error
         unit.has_result.set()
         if generation == unit.generation:
             unit.error, unit.compiling = None, False
             if failure:
-                self.fail(unit, failure)
+                self.fail(unit, failure, clock() - started)
             else:
-                self._listener.on_state(unit)
+                self._callbacks.on_state(unit)
 
-    async def _compile(self, unit: Unit, generation: int, background: bool) -> None:
-        unit.started_ns, texts = time.time_ns(), self._listener.texts()
-        unit.requests, unit.starts = [], unit.starts + 1
-        shown, *others = unit.requests = await self._workspace.requests(
-            unit.path, texts, self._listener.shown_arch
-        )
+    async def _compile(self, unit: Unit, generation: int, cause: str, priority: Priority) -> None:
+        unit.started_ns, unit.inputs, unit.starts = time.time_ns(), [], unit.starts + 1
+        shown, *others = unit.inputs = await self._callbacks.inputs(unit.path, self._callbacks.texts())
 
         def publish(binary: Binary) -> None:
-            unit.latest, unit.error = Result(unit, generation, binary, texts), None
-            unit.seconds = binary.seconds or unit.seconds
+            unit.error, unit.seconds = None, binary.seconds or unit.seconds
             if binary.stage >= Stage.FIGURES:
                 unit.has_result.set()
-            self._listener.on_result(unit.latest)
+            self._publish(Result(unit, generation, binary, shown), is_shown=True)
             # Only now is a processor free for it.
-            if binary.stage in (Stage.PREVIEW, Stage.LINES, Stage.COMPLETE) and not background:
-                asyncio.get_running_loop().call_later(0.02, self.prime, unit)
+            if (
+                binary.stage in (Stage.PREVIEW, Stage.LINES, Stage.COMPLETE)
+                and priority is Priority.FOREGROUND
+            ):
+                asyncio.get_running_loop().call_later(_PRIMING_DELAY, self.prime, unit)
 
-        binary = await self._workspace.compiler.compile(
-            replace(shown, focus=unit.focus, background=background), publish
+        binary = await self._compiler.compile(
+            shown, cause, priority=priority, focus=unit.focus, publish=publish
         )
         publish(binary)
+        for given in others if generation == unit.generation and binary.functions else ():
+            self.extra(unit, given.target, partial(self._compile_other, unit, given, cause))
 
-        async def compile_other(request: Request) -> None:
-            try:
-                other = await self._workspace.compiler.compile(replace(request, background=True))
-            except Fault as fault:
-                self.fail(unit, Fault(f"For {request.target.real}: {fault}"))
-                return
-            unit.others[other.arch] = Result(unit, generation, other, texts)
-            self._listener.on_result(unit.others[other.arch])
+    async def _compile_other(self, unit: Unit, given: CompileInput, cause: str) -> None:
+        clock = asyncio.get_running_loop().time
+        started = clock()
+        try:
+            binary = await self._compiler.compile(given, cause, priority=Priority.BACKGROUND)
+        except Fault as fault:
+            self.fail(unit, Fault(f"For {given.target.real}: {fault}"), clock() - started)
+        except UserError as refusal:
+            unit.refused[given.target.real] = str(refusal)
+            self._callbacks.on_state(unit)
+        else:
+            self._publish(Result(unit, unit.generation, binary, given), is_shown=False)
 
-        for request in others if generation == unit.generation and binary.functions else ():
-            self.extra(unit, request.target, partial(compile_other, request))
+    def _publish(self, result: Result, *, is_shown: bool) -> None:
+        if is_shown:
+            result.unit.latest = result
+        else:
+            result.unit.others[result.binary.arch] = result
+        self._callbacks.on_result(result)
 
 
 async def _either(*events: asyncio.Event) -> None:

@@ -5,11 +5,12 @@ import os
 from collections.abc import Sequence
 from typing import Protocol
 
-from cuda_lsp.backends import inputs
-from cuda_lsp.backends.job import Focus
+from cuda_lsp.backends.fingerprint import disk_digest
+from cuda_lsp.host.processes import Priority
 from cuda_lsp.host.watcher import Watcher
 from cuda_lsp.ide.snapshot import Snapshot
 from cuda_lsp.model.binary import Stage
+from cuda_lsp.model.compile_input import Focus
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.settings import Settings
 from cuda_lsp.syntax import source
@@ -18,7 +19,7 @@ from cuda_lsp.workspace.dependencies import files_behind, include_folders
 from cuda_lsp.workspace.document import Document
 from cuda_lsp.workspace.notifications import Notifications
 from cuda_lsp.workspace.renderer import Renderer
-from cuda_lsp.workspace.scheduler import Result, Scheduler, Unit
+from cuda_lsp.workspace.scheduler import Callbacks, Result, Scheduler, Unit
 from cuda_lsp.workspace.unit_search import UnitSearch
 from cuda_lsp.workspace.workspace import Workspace
 
@@ -35,8 +36,14 @@ class Session:
     def __init__(self, client: SessionListener) -> None:
         self.documents: dict[str, Document] = {}
         self.shown_arch: str | None = None
-        self.workspace = Workspace([], Settings())
-        self.scheduler = Scheduler(self.workspace, self)
+        self.workspace = Workspace([], Settings(), is_editors=True)
+        callbacks = Callbacks(
+            self.texts,
+            lambda unit, texts: self.workspace.inputs(unit, texts, self.shown_arch),
+            self._on_result,
+            self._on_state,
+        )
+        self.scheduler = Scheduler(self.workspace.compiler, callbacks)
         self.renderer = Renderer(self.workspace, self.scheduler, client.changed)
         self.configured = asyncio.Event()  # nothing compiles before the client's settings are known
         self.notifications = Notifications(client.tell)
@@ -49,13 +56,13 @@ class Session:
         return self.workspace.settings
 
     def snapshot(self, document: Document) -> Snapshot:
-        return document.snapshot(self.settings)
+        return self.workspace.snapshot(document)
 
     def open(self, uri: str, path: str, text: str, version: int) -> None:
         self.close(uri)
         document = Document(uri, path, source.normalize(text), version)
         self.documents = {uri: document} | self.documents  # a name that is open already keeps its say
-        if source.digest(document.text) != inputs.disk_digest(path):
+        if source.digest(document.text) != disk_digest(path):
             self._invalidate({path}, _OTHER_UNIT_DELAY)
         self._attach(document)
 
@@ -68,15 +75,18 @@ class Session:
         if unit := document.unit:
             edited_line = first_change(before.split("\n"), document.text.split("\n"))
             unit.focus = self._focus(document, edited_line)
-            self.scheduler.schedule(unit, unit.debounce)
+            self.scheduler.schedule(unit, f"edit of {os.path.basename(document.path)}", unit.debounce)
             self.scheduler.prime(unit, replace_held=False)
         self._invalidate({document.path}, _OTHER_UNIT_DELAY, but=unit)
 
     def save(self, document: Document) -> None:
         if unit := document.unit:
             if unit.error and not unit.compiling:
-                self.scheduler.schedule(unit)
+                self.scheduler.schedule(unit, "save")
             unit.hurry.set()
+        for each in self.scheduler.units.values():
+            if each is unit or document.path in each.files:
+                self.scheduler.audit(each)
         if unit is None or document.is_left_out:
             self._attach(document)
 
@@ -86,7 +96,7 @@ class Session:
                 if task:
                     task.cancel()
             self._drop_unused()
-            if source.digest(document.text) != inputs.disk_digest(document.path):
+            if source.digest(document.text) != disk_digest(document.path):
                 self._invalidate({document.path}, _DISK_DELAY)
 
     def look_at(self, document: Document, lines: range) -> None:
@@ -104,11 +114,11 @@ class Session:
         self.shown_arch = self.shown_arch if old.archs == settings.archs else None
         self.notifications.reset()
         self.workspace.configure(roots, settings)
-        self.recompile()
+        self.recompile("new settings")
 
-    def recompile(self) -> None:
+    def recompile(self, cause: str) -> None:
         for unit in self.scheduler.units.values():
-            self.scheduler.schedule(unit)
+            self.scheduler.schedule(unit, cause)
 
     def compile_through(self, document: Document, candidates: Sequence[str]) -> None:
         document.search = UnitSearch(document.path, candidates)
@@ -118,7 +128,7 @@ class Session:
         unit = document.unit = self.scheduler.unit(document.search.unit)
         unit.focus = Focus(document.path)
         latest = unit.latest
-        in_flight = unit.compiling and source.digest(document.text) == inputs.disk_digest(document.path)
+        in_flight = unit.compiling and source.digest(document.text) == disk_digest(document.path)
         seen = latest and latest.is_current and document.text_in(latest) == document.text
         self._drop_unused()
         if latest and seen:
@@ -126,7 +136,7 @@ class Session:
             if not unit.compiling:
                 self.scheduler.prime(unit)
         elif not in_flight:
-            self.scheduler.schedule(unit)
+            self.scheduler.schedule(unit, f"{os.path.basename(document.path)} was opened")
         self._client.changed(document)
 
     async def idle(self) -> None:
@@ -145,7 +155,7 @@ class Session:
     def texts(self) -> dict[str, str]:
         return {document.path: document.text for document in self.documents.values()}
 
-    def on_result(self, result: Result) -> None:
+    def _on_result(self, result: Result) -> None:
         unit, binary = result.unit, result.binary
         for document in list(self.documents.values()):
             if document.unit is unit and result is unit.latest:
@@ -162,16 +172,20 @@ class Session:
                 if compiler not in self._questions:
                     self._questions[compiler] = asyncio.create_task(self._ask_trust(compiler))
 
-    def on_state(self, unit: Unit) -> None:
+    def _on_state(self, unit: Unit) -> None:
         # On a retry, another architecture may be about to fail again.
         if unit.error is None and unit.attempt == 0:
             self.notifications.recovered(unit.path)
         elif unit.error and not unit.compiling:
             self._report(unit, unit.error)
+        for refusal in unit.refused.values():
+            self.notifications.once(refusal)
         for document in self.documents.values():
             siblings = document.entries[0].siblings if document.entries else ()
             if document.unit is unit:
                 self._client.changed(document)
+                if unit.refused:
+                    self.renderer.redraw(document)
             elif unit.compiling and any(binary.command.unit == unit.path for binary in siblings):
                 self.renderer.redraw(document)
 
@@ -211,7 +225,7 @@ class Session:
         await self.configured.wait()
         path, units = document.path, self.scheduler.units
         try:
-            found = await asyncio.to_thread(self.workspace.candidates, path, document.text, set(units))
+            found = await self.workspace.candidates(path, document.text, set(units))
         except UserError as error:
             self.notifications.once(str(error))
             return
@@ -251,7 +265,9 @@ class Session:
                 unit.latest is None and unit.started_ns and not by_name
             )
             if unit is not but and (affected or not names.isdisjoint(map(os.path.basename, unit.files))):
-                self.scheduler.schedule(unit, delay, background=but is not None)
+                cause = f"change of {os.path.basename(min(unit.files & paths or paths))}"
+                priority = Priority.BACKGROUND if but else Priority.FOREGROUND
+                self.scheduler.schedule(unit, cause, delay, priority=priority)
 
     def _on_disk_change(self, paths: set[str]) -> None:
         # For an open file the editor's text counts.
@@ -268,7 +284,7 @@ class Session:
 
     def _watch(self, changed: Unit) -> None:
         units = self.scheduler.units.values()
-        commands = (request.command for unit in units for request in unit.requests[:1])
+        commands = (given.command for unit in units for given in unit.inputs[:1])
         folders = {folder for command in commands for folder in include_folders(command)}
         read = changed.latest.binary.sources.own.keys() if changed.latest else set[str]()
         self._watcher.want({path for unit in units for path in unit.files}, folders, read, changed.started_ns)
@@ -281,4 +297,4 @@ class Session:
                 self.workspace.trust.record(compiler, answer == "Trust")
             except UserError as error:
                 self.notifications.once(str(error))
-            self.recompile()
+            self.recompile("an answer on trust")

@@ -19,7 +19,7 @@ class UnitSearch:
         return not self._untried and self._including is None
 
     def consider(self, binary: Binary, text: str) -> None:
-        """Keeps `unit`, whose build this is, or moves on to another."""
+        """Keeps `unit`, whose binary this is, or moves on to another."""
         if self._is_served_by(binary, text):
             self._untried, self._including = [], None
             return

@@ -7,53 +7,55 @@ from msgspec.structs import replace
 
 from cuda_lsp.analysis.instances import Instance, instances_of
 from cuda_lsp.backends.compiler import Compiler
-from cuda_lsp.backends.job import Request
+from cuda_lsp.host.processes import Priority
 from cuda_lsp.ide.comparison import comparison_table, flags_to_compare
 from cuda_lsp.ide.file_analysis import FileAnalysis
 from cuda_lsp.ide.groups import KernelGroup
 from cuda_lsp.ide.tuning_results import best_actions
 from cuda_lsp.ide.tuning_variants import variants
 from cuda_lsp.ide.types import Action, apply_edit
-from cuda_lsp.model.binary import Binary, Place
+from cuda_lsp.model.binary import Binary, Place, Stage
 from cuda_lsp.model.command import Target
+from cuda_lsp.model.compile_input import CompileInput
 from cuda_lsp.model.errors import UserError
 
 _COMPARED_ARCHS = ("80", "86", "90", "120")
 
 
 async def tune(
-    compiler: Compiler, request: Request, analysis: FileAnalysis, group: KernelGroup
+    compiler: Compiler, given: CompileInput, analysis: FileAnalysis, group: KernelGroup
 ) -> list[Action]:
     """Each title holds figures that were compiled from the text that its edit gives."""
-    keys = {each.key for each in group.instances}
+    keys = {each.signature for each in group.instances}
     outcomes = []
     for variant in variants(analysis, group):
-        texts = {**request.texts, analysis.path: apply_edit(analysis.text, variant.edit)}
-        binary = await compiler.compile(replace(request, texts=texts, background=True, figures_only=True))
+        texts = {**given.texts, analysis.path: apply_edit(analysis.text, variant.edit)}
+        binary = await compiler.compile(
+            replace(given, texts=texts), "what if", until=Stage.FIGURES, priority=Priority.BACKGROUND
+        )
         if not binary.failed:
             outcomes.append((variant, [each for each in instances_of(binary) if each.key in keys]))
     return best_actions(group, outcomes)
 
 
-async def compare(compiler: Compiler, requests: Sequence[Request], instance: Instance) -> str:
-    shown = requests[0]
+async def compare(compiler: Compiler, inputs: Sequence[CompileInput], instance: Instance) -> str:
+    shown = inputs[0]
     trials = {}
     for added in flags_to_compare(instance):
         kept = (flag for flag in shown.command.flags if flag.partition("=")[0] != added.partition("=")[0])
         trials[added] = replace(shown, command=replace(shown.command, flags=(*kept, added)))
     usual = (Target(f"compute_{number}", f"sm_{number}") for number in _COMPARED_ARCHS)
-    for target in [*(each.target for each in requests[1:]), *usual]:
+    for target in [*(each.target for each in inputs[1:]), *usual]:
         if target.real != shown.target.real.rstrip("af"):
             trials.setdefault(target.real, replace(shown, target=target))
 
-    async def trial(request: Request) -> Instance | str:
+    async def trial(given: CompileInput) -> Instance | str:
         try:
-            binary = await compiler.compile(request)
+            binary = await compiler.compile(given, "comparison")
         except UserError as error:
             return str(error)
-        found = next((each for each in instances_of(binary) if each.key == instance.key), None)
-        errors = [message.text for message in binary.messages if message.severity == "error"]
-        return errors[0] if errors else found or "this instance is not compiled there"
+        found = next((each for each in instances_of(binary) if each.key == instance.signature), None)
+        return binary.errors[0].text if binary.errors else found or "this instance is not compiled there"
 
     results = await asyncio.gather(*map(trial, trials.values()))
     return comparison_table(
@@ -61,9 +63,13 @@ async def compare(compiler: Compiler, requests: Sequence[Request], instance: Ins
     )
 
 
-async def alone(compiler: Compiler, request: Request, places: tuple[Place, ...]) -> Binary | None:
+async def alone(
+    compiler: Compiler, given: CompileInput, places: tuple[Place, ...], priority: Priority
+) -> Binary | None:
     """The device functions at these places. Only separate compilation emits one that nothing calls."""
-    flags = (*(flag for flag in request.command.flags if not flag.startswith("-rdc")), "-rdc=true")
-    command = replace(request.command, flags=flags, relocatable=True)
-    binary = await compiler.compile(replace(request, command=command, alone=places))
+    flags = (*(flag for flag in given.command.flags if not flag.startswith("-rdc")), "-rdc=true")
+    command = replace(given.command, flags=flags, relocatable=True)
+    binary = await compiler.compile(
+        replace(given, command=command, alone=places), "uncalled functions", priority=priority
+    )
     return None if binary.failed else binary

@@ -1,34 +1,45 @@
-"""From a file to the requests that compile it. The server and the commands share this."""
+"""The API that the server and the commands share: from a file to its compile inputs, and on to a snapshot."""
 
 import asyncio
+import contextlib
 import os
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
 
 from cuda_lsp.backends.compiler import Compiler
-from cuda_lsp.backends.job import Request
 from cuda_lsp.host.files import with_real_folder
+from cuda_lsp.ide.snapshot import Snapshot
+from cuda_lsp.model.compile_input import CompileInput
+from cuda_lsp.model.errors import UserError
 from cuda_lsp.project.project import Project
-from cuda_lsp.project.sources import HOST_ENDINGS
+from cuda_lsp.project.sources import CUDA_ENDINGS, HOST_ENDINGS
 from cuda_lsp.project.targets import configured_targets
 from cuda_lsp.project.trust import Trust
 from cuda_lsp.settings import Settings
 from cuda_lsp.syntax import source
+from cuda_lsp.workspace.source_file import SourceFile
 
 _MAX_TRIED = 3
+_MAX_PREPROCESSED = 40  # units, in the search for one includer
 
 
 class Workspace:
-    def __init__(self, roots: Sequence[str], settings: Settings) -> None:
+    def __init__(self, roots: Sequence[str], settings: Settings, *, is_editors: bool = False) -> None:
         self.trust = Trust()
         self._links: dict[str, str] = {}
-        self.compiler = Compiler(settings)
+        self.compiler = Compiler(settings, is_editors=is_editors)
         self.configure(roots, settings)
 
     def configure(self, roots: Sequence[str], settings: Settings) -> None:
         self.roots, self.settings = roots, settings
         self.project = Project(roots, settings, self.trust)
         self.compiler.configure(settings)
+
+    def snapshot(self, file: SourceFile) -> Snapshot:
+        state = file.text, file.results(), self.settings
+        if file.last_snapshot is None or file.last_snapshot[0] != state:
+            file.last_snapshot = state, Snapshot(*state)
+        return file.last_snapshot[1]
 
     def real_path(self, given: str) -> str:
         """Of a file that the user names. A link is remembered, since nvcc would be given that."""
@@ -39,23 +50,47 @@ class Workspace:
             self._links.pop(real, None)
         return real
 
-    async def requests(
+    async def inputs(
         self, unit: str, texts: Mapping[str, str], shown_arch: str | None = None
-    ) -> list[Request]:
+    ) -> list[CompileInput]:
         """One for each architecture, the shown one first."""
         command = await asyncio.to_thread(self.project.command_for, unit, self._links.get(unit))
         targets, _ = await self.compiler.finder.targets(command)
         shown = configured_targets([shown_arch], targets, "The chosen architecture") if shown_arch else ()
-        return [Request(command, target, texts) for target in dict.fromkeys((*shown, *targets))]
+        return [CompileInput(command, target, texts) for target in dict.fromkeys((*shown, *targets))]
 
-    def candidates(self, path: str, text: str, preferred: Collection[str] = ()) -> list[str]:
-        """The units to try for a file, best first. Empty for plain C++. This reads the disk."""
+    async def candidates(self, path: str, text: str, preferred: Collection[str] = ()) -> list[str]:
+        """The units to try for a file, best first. Empty for plain C++, and for other languages."""
         masked = source.mask(text)
-        if self.project.is_unit(path) or (path.endswith(".cu") and re.search(r"\bint\s+main\s*\(", masked)):
+        has_main = path.endswith(".cu") and re.search(r"\bint\s+main\s*\(", masked) is not None
+        if has_main or await asyncio.to_thread(self.project.is_unit, path):
             return [path]
         if path.endswith(HOST_ENDINGS):
             return []
-        includers = self.project.includers(path)
+        includers = await asyncio.to_thread(self.project.includers, path)
+        if not includers and path.endswith(CUDA_ENDINGS):
+            async with contextlib.aclosing(self._hidden_includers(path, (), _MAX_PREPROCESSED)) as hidden:
+                includers = [unit] if (unit := await anext(hidden, None)) else []
         ordered = [unit for unit in includers if unit in preferred] + includers[:_MAX_TRIED]
-        is_cuda = path.endswith((".cu", ".cuh")) or re.search(r"\b__(?:global|device)__\b", masked)
+        is_cuda = path.endswith((".cu", ".cuh")) or (
+            path.endswith(CUDA_ENDINGS) and re.search(r"\b__(?:global|device)__\b", masked)
+        )
         return list(dict.fromkeys([*ordered, path] if is_cuda else ordered))
+
+    async def includers(self, header: str) -> list[str]:
+        """Every unit that includes it."""
+        plain = await asyncio.to_thread(self.project.includers, header)
+        return plain + [unit async for unit in self._hidden_includers(header, plain, None)]
+
+    async def _hidden_includers(
+        self, header: str, known: Collection[str], limit: int | None
+    ) -> AsyncGenerator[str]:
+        """Where an include is a macro or a flag, only the preprocessor can tell what it leads to."""
+        doubtful = await asyncio.to_thread(self.project.units_with_hidden_includes, header)
+        for unit in [each for each in doubtful if each not in known][:limit]:
+            try:
+                sources = await self.compiler.sources((await self.inputs(unit, {}))[0])
+            except UserError:  # it is told when that unit is compiled
+                continue
+            if header in sources.own or header in sources.system:
+                yield unit

@@ -47,7 +47,7 @@ class Workspace:
         return self.write(f"{folder}/compile_commands.json", json.dumps(entries))
 
     def project(self, **settings: object) -> Project:
-        return Project([str(self.root)], Settings().updated(settings), Trust())
+        return Project([str(self.root)], Settings().updated(settings)[0], Trust())
 
     def command(self, build: str | list[str], **settings: object) -> Command:
         """The command for a unit whose database entry is `build`."""

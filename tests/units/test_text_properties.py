@@ -16,7 +16,7 @@ from cuda_lsp.syntax.launches import find_launches
 from cuda_lsp.syntax.line_directives import tagged
 from cuda_lsp.syntax.line_map import LineMap
 from cuda_lsp.syntax.outline import Outline
-from cuda_lsp.syntax.preamble import preamble
+from cuda_lsp.syntax.preamble import preamble_bounds
 from cuda_lsp.syntax.preprocessed import OwnCode
 
 seeded = settings(derandomize=True, max_examples=300, deadline=None, database=None)
@@ -46,7 +46,7 @@ def test_half_typed_code_has_an_outline_inside_its_text(text):
         for each in outline.definitions
     )
     assert all(1 <= each.line <= len(outline.lines) for each in [*outline.loops, *annotations(outline)])
-    assert text.startswith(preamble(text, None).text)
+    assert text.startswith(preamble_bounds(text, None).text)
 
 
 @seeded

@@ -1,7 +1,8 @@
 """The opcode table: what each SASS opcode reads, writes and is, and its help.
 
-It holds NVIDIA's lists for sm_75 to sm_121, and the common opcodes of the older GPUs that CUDA 12 compiles for.
-An entry whose operands have not been seen in real code says `Writes.UNKNOWN`, unless it only varies another.
+It holds NVIDIA's lists for sm_75 to sm_121, and the common opcodes of the older GPUs that CUDA 12 compiles
+for. An entry whose operands have not been seen in real code says `Writes.UNKNOWN`, unless it only varies
+another.
 """
 
 from msgspec.structs import replace
@@ -11,8 +12,9 @@ from cuda_lsp.isa.table import arithmetic, control, memory, tensor
 
 _WITH_LONG_CONSTANT = "FADD FMUL FFMA IADD IMUL ISCADD LOP MOV HADD2 HMUL2 HFMA2"
 _WITH_UNIFORM_FORM = """
-    IADD3 IMAD IABS IMNMX ISETP LEA LOP LOP3 LOP32I SHF SHL SHR BMSK BREV FLO POPC SGXT PRMT SEL MOV PLOP3 PSETP
-    FADD FMUL FFMA FSEL FSET FSETP FMNMX FRND F2F F2FP F2I F2IP I2F I2FP I2I I2IP VIADD VIMNMX LEPC
+    IADD3 IMAD IABS IMNMX ISETP LEA LOP LOP3 LOP32I SHF SHL SHR BMSK BREV FLO POPC SGXT PRMT SEL MOV PLOP3
+    PSETP FADD FMUL FFMA FSEL FSET FSETP FMNMX FRND F2F F2FP F2I F2IP I2F I2FP I2I I2IP VIADD VIMNMX
+    LEPC
 """
 
 

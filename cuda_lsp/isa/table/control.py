@@ -105,7 +105,7 @@ OPCODES = (
         NOP="Does nothing; pads or waits.",
         PMTRIG="Raises an event for the performance counters (pmevent).",
         PREEXIT="Lets the grids that depend on this one start (griddepcontrol.launch_dependents).",
-        UGETNEXTWORKID="Asks to take over a block that has not started yet (clusterlaunchcontrol.try_cancel).",
+        UGETNEXTWORKID="Asks to take over a block that has not started (clusterlaunchcontrol.try_cancel).",
         UVIRTCOUNT="Changes the block's claim on a resource that the SM shares, such as tensor memory.",
     ),
     *family(Kind.OTHER, Writes.VALUE, USETMAXREG="Changes how many registers the warp owns (setmaxnreg)."),

@@ -66,7 +66,7 @@ OPCODES = (
     *family(
         Kind.OTHER,
         Writes.VALUE,
-        UTCATOMSWS="Atomic update of the record of which tensor memory is in use (tcgen05.alloc, tcgen05.dealloc).",
+        UTCATOMSWS="Atomically updates the record of tensor memory in use (tcgen05.alloc, tcgen05.dealloc).",
     ),
     *family(
         Kind.LOAD,

@@ -2,31 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 
-from cuda_lsp.backends.job import Focus
 from cuda_lsp.isa.ptx import Slice
+from cuda_lsp.model.compile_input import Focus
 
 # In bytes of PTX. Each batch costs two starts of nvdisasm, about a second.
 _WORTH_A_BATCH = 40_000
 _WORTH_GOING_FIRST = 500_000
 _LARGE = 4_000_000
-
-
-def external_calls(slices: Iterable[Slice]) -> set[str]:
-    return {
-        call
-        for each in slices
-        for member in each.members
-        for call in member.calls
-        if call not in each.module.functions
-    }
-
-
-def covering(everything: Sequence[Slice], todo: Sequence[Slice]) -> list[Slice]:
-    """A few kernels that give the unit's own figures: its constant bank has a slot for each external call."""
-    needed = set(todo)
-    cheapest = sorted(everything, key=lambda each: (each not in needed, each.size))
-    callers = {call: each for each in reversed(cheapest) for call in external_calls([each])}
-    return list(dict.fromkeys(callers.values())) or cheapest[:1]
 
 
 def in_focus(todo: Sequence[Slice], focus: Focus | None) -> list[Slice]:

@@ -3,15 +3,15 @@
 import os
 from collections.abc import Iterable
 
-from cuda_lsp.cli import batch
 from cuda_lsp.host.files import is_within, read_source
 from cuda_lsp.project.sources import sources_under
+from cuda_lsp.workspace import batch
 from cuda_lsp.workspace.dependencies import files_behind
 from cuda_lsp.workspace.git import Revision
 from cuda_lsp.workspace.workspace import Workspace
 
 
-class Base:
+class BaseRevision:
     def __init__(self, workspace: Workspace, folder: str, name: str) -> None:
         self._workspace, self._project = workspace, workspace.project
         self.revision = Revision(folder, name, self._project.barred_folders(os.path.join(folder, "unit.cu")))
@@ -35,14 +35,16 @@ class Base:
     async def analyse(self, unit: str, now: batch.Analysed) -> batch.Analysed:
         """Without the files that are new, unless it needs them: then they were only never committed."""
         sought = {
-            path for _, binary in now.binaries for path in files_behind(binary, ()) - {*binary.command.inputs}
+            path for binary in now.binaries for path in files_behind(binary, ()) - {*binary.command.inputs}
         }
         new = dict.fromkeys(path for path in sought if os.path.lexists(path) and self.revision.lacks(path))
-        then = await batch.analyse(self._workspace, unit, self._texts, unit, layout=self._links)
-        found = {path for _, binary in then.binaries for path in files_behind(binary, ())}
+        then = await batch.analyse(self._workspace, unit, unit=unit, texts=self._texts, layout=self._links)
+        found = {path for binary in then.binaries for path in files_behind(binary, ())}
         if found.isdisjoint(new):
             return then
-        without = await batch.analyse(self._workspace, unit, self._texts, unit, layout=new | self._links)
+        without = await batch.analyse(
+            self._workspace, unit, unit=unit, texts=self._texts, layout=new | self._links
+        )
         return then if without.errors else without
 
     def _reached_under(self, folder: str) -> set[str]:

@@ -1,4 +1,10 @@
-"""Tells whether what a compile read is still the same."""
+"""Tells whether a compile would read the same text again, without running the preprocessor.
+
+The files that were read are not enough: a new file can hide one of them, and a link can be turned. So the
+fingerprint also lists every file on the search path that an include of these names could mean.
+
+The system's headers count by their status, and the project's by their text.
+"""
 
 import os
 import re
@@ -32,17 +38,18 @@ class Fingerprint(Struct, frozen=True):
         return Fingerprint({other: digest for other, digest in self.own.items() if other != path}, self.rest)
 
 
-class Facts(Struct, frozen=True):
+class FileFacts(Struct, frozen=True):
     digest: str
     probed: tuple[str, ...]  # the names in `__has_include`
     has_line_directives: bool
+    uses_include_level: bool
 
 
 def disk_digest(path: str) -> str:
     return _on_disk(path).digest
 
 
-def facts_of(path: str, texts: Mapping[str, str]) -> Facts:
+def facts_of(path: str, texts: Mapping[str, str]) -> FileFacts:
     return _of_text(texts[path]) if path in texts else _on_disk(path)
 
 
@@ -86,19 +93,18 @@ def _present(folder: str, names: set[str], seen: set[str]) -> Iterable[str]:
             yield from _present(entry.path, names, seen)
 
 
-def _on_disk(path: str) -> Facts:
+def _on_disk(path: str) -> FileFacts:
     found = signature(path)
     settled = found is not None and time.time_ns() - found[0] > _SETTLE_NS
     return (_remembered if settled else _remembered.__wrapped__)(path, found)
 
 
 @lru_cache(maxsize=20_000)
-def _remembered(path: str, _signature: Signature) -> Facts:
+def _remembered(path: str, _signature: Signature) -> FileFacts:
     text = read_source(path)
-    return Facts("", (), False) if text is None else _of_text(text)
+    return FileFacts("", (), False, False) if text is None else _of_text(text)
 
 
-def _of_text(text: str) -> Facts:
-    return Facts(
-        source.digest(text), tuple(map(os.path.normpath, _PROBED.findall(text))), has_line_directives(text)
-    )
+def _of_text(text: str) -> FileFacts:
+    probed = tuple(map(os.path.normpath, _PROBED.findall(text)))
+    return FileFacts(source.digest(text), probed, has_line_directives(text), "__INCLUDE_LEVEL__" in text)

@@ -1,0 +1,1 @@
+"""The backend that reuses earlier work. Whatever it calls exact must equal plain nvcc's result."""

@@ -1,0 +1,97 @@
+"""What a cubin says of itself, in its sections and symbols."""
+
+import hashlib
+import io
+import re
+import struct
+from collections.abc import Iterator
+from enum import IntEnum
+from functools import cached_property
+from math import prod
+
+from elftools.common.exceptions import ELFError
+from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import Section, SymbolTableSection
+
+from cuda_lsp.host.files import read_bytes, unreadable
+from cuda_lsp.model.errors import Fault
+
+
+class Attribute(IntEnum):
+    """In the `.nv.info` sections, as `cuobjdump -elf` names them after `EIATTR_`."""
+
+    MAX_THREADS = 0x05
+    REQNTID = 0x10
+    FRAME_SIZE = 0x11
+    MIN_STACK_SIZE = 0x12
+    REGCOUNT = 0x2F
+    NUM_BARRIERS = 0x4C
+
+
+_SIZED_FORMAT = 4  # any other has its value in the attribute's head
+
+
+class CubinFile:
+    def __init__(self, path: str) -> None:
+        try:
+            data = read_bytes(path)
+            self._elf = ELFFile(io.BytesIO(data))
+            self._sections: dict[str, Section] = {each.name: each for each in self._elf.iter_sections()}
+        except OSError as error:
+            raise unreadable(path, error) from error
+        except (ELFError, OverflowError, ValueError) as error:
+            raise Fault(f"{path} is not a whole cubin: {error}") from error
+        if self._elf["e_machine"] != "EM_CUDA":
+            raise Fault(f"{path} is not a cubin: it holds no code for a GPU.")
+
+    @cached_property
+    def symbol_indexes(self) -> dict[str, int]:
+        table = self._sections.get(".symtab")
+        symbols = table.iter_symbols() if isinstance(table, SymbolTableSection) else ()
+        return {symbol.name: index for index, symbol in enumerate(symbols)}
+
+    @property
+    def is_relocatable(self) -> bool:
+        return bool(self._elf["e_type"] == "ET_REL")
+
+    @property
+    def reserves_smem(self) -> bool:
+        return not self.is_relocatable and ".nv.shared.reserved.0" in self._sections
+
+    @property
+    def toolkit(self) -> str:
+        found = re.search(rb"release [\d.]+, V([\d.]+)", self._data(".note.nv.tkinfo"))
+        return f"CUDA {found[1].decode()}" if found else "an unknown toolkit"
+
+    def is_kernel(self, symbol: str) -> bool:
+        """Only a kernel has a bank for its arguments."""
+        return f".nv.constant0.{symbol}" in self._sections
+
+    def size(self, section: str) -> int:
+        return int(self._sections[section]["sh_size"]) if section in self._sections else 0
+
+    def checksum(self, symbol: str) -> str:
+        """Of a function's instructions, and of the constants that ptxas made for it."""
+        parts = (self._data(f"{kind}.{symbol}") for kind in (".text", ".nv.constant2"))
+        return hashlib.blake2b(b"".join(parts), digest_size=12).hexdigest()
+
+    def attribute(self, kind: Attribute, symbol: str) -> int | None:
+        """For the two kinds of launch bound, the number of threads."""
+        own = (prod(values) for found, values in self._attributes(f".nv.info.{symbol}") if found == kind)
+        return next(own, self._by_symbol.get((kind, self.symbol_indexes.get(symbol, -1))))
+
+    @cached_property
+    def _by_symbol(self) -> dict[tuple[int, int], int]:
+        listed = self._attributes(".nv.info")
+        return {(kind, values[0]): values[1] for kind, values in listed if len(values) == 2}
+
+    def _attributes(self, section: str) -> Iterator[tuple[int, tuple[int, ...]]]:
+        data, position = self._data(section), 0
+        while position + 4 <= len(data):
+            form, kind, value = struct.unpack_from("<BBH", data, position)
+            size = min(value, len(data) - position - 4) if form == _SIZED_FORMAT else 0
+            yield kind, struct.unpack_from(f"<{size // 4}I", data, position + 4) if size else (value,)
+            position += 4 + size
+
+    def _data(self, section: str) -> bytes:
+        return self._sections[section].data() if section in self._sections else b""

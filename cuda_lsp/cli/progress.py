@@ -1,0 +1,37 @@
+"""Working through many files at once."""
+
+import asyncio
+import contextlib
+import sys
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+
+lazy from rich.console import Console
+lazy from rich.progress import Progress
+
+from cuda_lsp.workspace.workspace import Workspace
+
+
+async def for_each[T, R](
+    workspace: Workspace, items: Sequence[T], work: Callable[[T], Awaitable[R]]
+) -> list[R]:
+    """As many at once as there are jobs, with a progress bar on a terminal."""
+    slots = asyncio.Semaphore(workspace.compiler.runner.jobs + 1)
+    with _progress_bar(len(items)) as advance:
+
+        async def one(item: T) -> R:
+            async with slots:
+                result = await work(item)
+            advance()
+            return result
+
+        return await asyncio.gather(*map(one, items))
+
+
+@contextlib.contextmanager
+def _progress_bar(total: int) -> Iterator[Callable[[], None]]:
+    if total < 2 or not sys.stderr.isatty():
+        yield lambda: None
+        return
+    with Progress(console=Console(stderr=True), transient=True) as progress:
+        task = progress.add_task("Compiling", total=total)
+        yield lambda: progress.advance(task)

@@ -1,0 +1,144 @@
+"""Compiling files as they are on disk, to the end. This is how the commands use a workspace."""
+
+import asyncio
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cuda_lsp.backends.toolchain import find_disassemblers, safe_environment
+from cuda_lsp.host.files import read_source, shown_path
+from cuda_lsp.ide.diagnostics.compile import advised
+from cuda_lsp.ide.file_analysis import FileAnalysis
+from cuda_lsp.ide.rendered import Rendered
+from cuda_lsp.ide.snapshot import Snapshot
+from cuda_lsp.model.binary import Binary
+from cuda_lsp.model.compile_input import CompileInput
+from cuda_lsp.model.errors import UserError
+from cuda_lsp.workspace.source_file import SourceFile
+from cuda_lsp.workspace.unit_search import UnitSearch
+from cuda_lsp.workspace.workspace import Workspace
+lazy from cuda_lsp.binaries.built import read_cubin
+
+_MAX_ERRORS = 10
+_CAUSE = "command"
+
+
+class Analysed(Struct, frozen=True):
+    """One file: a binary for each architecture, and what went wrong."""
+
+    path: str
+    binaries: list[Binary]
+    errors: list[str]
+
+
+def files_of(workspace: Workspace, paths: Sequence[str]) -> list[str]:
+    """A folder stands for its units, and a compile database for those under its project."""
+    found = []
+    for given in paths:
+        path, project = workspace.real_path(given), workspace.project
+        if os.path.isdir(path) or path.endswith(".json"):
+            if not (units := project.units(path) if os.path.isdir(path) else project.units_listed_in(path)):
+                raise UserError(f"{given} holds no CUDA unit.")
+            found += units
+        else:
+            found.append(path)
+    return list(dict.fromkeys(found))
+
+
+def is_built(path: str) -> bool:
+    return path.endswith(".cubin")
+
+
+async def read(
+    workspace: Workspace, path: str, on_start: Callable[[CompileInput], object] = lambda _: None
+) -> Analysed:
+    """A built file as it is, or a source file compiled."""
+    if not is_built(path):
+        return await analyse(workspace, path, on_start=on_start)
+    try:
+        return Analysed(path, [await _read_cubin(workspace, path)], [])
+    except UserError as error:
+        return Analysed(path, [], [str(error)])
+
+
+async def analyse(
+    workspace: Workspace,
+    path: str,
+    *,
+    unit: str | None = None,
+    texts: Mapping[str, str] = frozendict(),
+    layout: Mapping[str, str | None] = frozendict(),
+    on_start: Callable[[CompileInput], object] = lambda _: None,
+) -> Analysed:
+    """Never raises: one file's trouble does not stop the others."""
+    try:
+        inputs = [replace(each, layout=layout) for each in await _inputs(workspace, path, texts, unit)]
+    except UserError as error:
+        return Analysed(path, [], [str(error)])
+    for each in inputs:
+        on_start(each)
+    compiles = (workspace.compiler.compile(each, _CAUSE) for each in inputs)
+    result = Analysed(path, [], [])
+    for outcome in await asyncio.gather(*compiles, return_exceptions=True):
+        if isinstance(outcome, Binary):
+            result.binaries.append(outcome)
+            result.errors.extend(_errors(outcome))
+        elif isinstance(outcome, UserError):
+            result.errors.append(f"{shown_path(path)}: {outcome}")
+        else:
+            raise outcome
+    return result
+
+
+def snapshots(
+    workspace: Workspace, path: str, binary: Binary, alone: Binary | None = None
+) -> Iterator[Snapshot]:
+    """Of the file itself. For a unit, also of each file with a kernel of the user's or an annotation."""
+    sources, holding = binary.sources, {each.place.file for each in binary.functions}
+    others = sorted(sources.own.keys() - {path}) if path == binary.command.unit else []
+    for file in others if is_built(path) else [path, *others]:
+        text = read_source(file) or ""
+        if file == path or (file in holding and sources.is_users(file)) or "cuda-lsp" in text:
+            analysis = FileAnalysis(
+                file, text, [binary], policy=workspace.project.policy_for(file), alone=alone
+            )
+            yield workspace.snapshot(SourceFile(file, text, Rendered(analysis, workspace.settings)))
+
+
+async def _read_cubin(workspace: Workspace, path: str) -> Binary:
+    runner, environment = workspace.compiler.runner, safe_environment(workspace.project.barred_folders(path))
+    folder = runner.scratch.folder()
+    return await read_cubin(
+        path,
+        find_disassemblers((), environment),
+        folder,
+        lambda argv, listing: runner.run(argv, folder, environment, rank=(0, 0), stdout=listing),
+    )
+
+
+async def _inputs(
+    workspace: Workspace, path: str, texts: Mapping[str, str], unit: str | None
+) -> list[CompileInput]:
+    text = texts[path] if path in texts else read_source(path)
+    if text is None:
+        raise UserError(f"{shown_path(path)} is not a file that can be read.")
+    if not (candidates := [unit] if unit else await workspace.candidates(path, text)):
+        raise UserError(f"{shown_path(path)} is not CUDA, and no CUDA unit includes it.")
+    search = UnitSearch(path, candidates)
+    while True:
+        inputs = await workspace.inputs(search.unit, texts if search.unit == path else {**texts, path: text})
+        if search.is_settled:
+            return inputs
+        search.consider(await workspace.compiler.compile(inputs[0], _CAUSE), text)
+
+
+def _errors(binary: Binary) -> Iterator[str]:
+    for error in binary.errors[:_MAX_ERRORS]:
+        place = (
+            f"{shown_path(error.place.file)}:{error.place.line}"
+            if error.place
+            else shown_path(binary.command.unit)
+        )
+        yield f"{place}: error: {advised(error)[:700]} ({binary.arch})"
