@@ -6,13 +6,13 @@ WORKERS = -n $$(($$(nproc) + 1)) --dist worksteal
 CUDA12 := .tools/cuda12
 WHEEL_NVCC = $(wildcard .venv/lib/python*/site-packages/nvidia/cu13/bin/nvcc)
 
-.PHONY: demo test lint test-tools test-cuda12 test-editors soak bench bench-scaling vsix screenshots
+.PHONY: demo test lint test-tools test-cuda12 test-mounts test-editors soak bench bench-scaling vsix screenshots
 
 demo: $(READY)
 	$(BIN)/cuda-lsp report fixtures/spill_or_array.cu --arch sm_90
 
 test: lint
-	$(BIN)/pytest -q $(WORKERS)
+	$(BIN)/pytest -q $(WORKERS) -m 'not mounts'
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -26,11 +26,15 @@ test-tools: $(CUDA12)/bin/nvcc
 test-cuda12: $(READY) $(CUDA12)/bin/nvcc
 	CUDA_LSP_TEST_TOOLKIT=$(CUDA12) $(BIN)/pytest -q $(WORKERS) -m core
 
+test-mounts: $(READY)
+	$(BIN)/pytest -q $(WORKERS) -m mounts
+
 test-editors: $(READY)
 	editors/install-test-tools
 	editors/test
 
 soak: $(READY)
+	CUDA_LSP_TEST_EDITS=40x25 $(BIN)/pytest -q -rP $(WORKERS) tests/server/test_differential.py
 	CUDA_LSP_SOAK_STEPS=2000 $(BIN)/pytest -q -s tests/server/test_soak.py
 
 bench: $(READY)

@@ -18,7 +18,7 @@ import psutil
 
 from cuda_lsp.backends.toolchain import find_nvcc
 from cuda_lsp.syntax.outline import Outline
-from tests.editor import Editor
+from tests.editor import Editor, ServerProcess
 
 HERE = Path(__file__).parent
 
@@ -54,7 +54,7 @@ class Bench:
         return {"CUDA_LSP_CACHE": tempfile.mkdtemp(dir=self.folder)}
 
     def editor(self):
-        return Editor(self.folder, self.settings, env=self.empty_cache())
+        return Editor(self.folder, self.settings, server=ServerProcess(self.folder, self.empty_cache()))
 
     def run(self):
         for _ in range(self.args.cold_runs - 1):

@@ -1,32 +1,48 @@
 import contextlib
+import io
 import json
 import os
 import shutil
 import subprocess
-import sys
+from pathlib import Path
 
 import pytest
-from editor import Editor
+from editor import Editor, ServerProcess, ServerThread
+from pygls.exceptions import JsonRpcException
 from raw import FIXTURES, NVCC, TOOLKIT
 from rigged import RiggedToolkit
 
+from cuda_lsp.backends.disassembly import Disassembly
+from cuda_lsp.cli.main import main
 from cuda_lsp.project.trust import Trust
 
 
 @pytest.fixture(autouse=True)
 def private_environment(tmp_path_factory, monkeypatch):
-    """Each test has its own cache, memory of trust and temporary folder."""
-    for name in ("CUDA_LSP_CACHE", "XDG_STATE_HOME", "TMPDIR"):
+    """Each test has its own memory of trust and temporary folder.
+
+    The cache is the whole run's, so a kernel that many tests use is assembled and disassembled once.
+    """
+    for name in ("XDG_STATE_HOME", "TMPDIR"):
         monkeypatch.setenv(name, str(tmp_path_factory.mktemp("private")))
+    base = tmp_path_factory.getbasetemp()
+    monkeypatch.setenv(
+        "CUDA_LSP_CACHE", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache")
+    )
     monkeypatch.setenv("CUDA_HOME", str(TOOLKIT))
     if "CUDA_LSP_TEST_TOOLKIT" in os.environ:  # it is installed inside this repository, as the fixtures are
         Trust().record(str(NVCC), True)
 
 
 @pytest.fixture
+def empty_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("CUDA_LSP_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture
 def project(tmp_path):
     folder = tmp_path.resolve() / "project"
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     return folder
 
 
@@ -47,14 +63,34 @@ def put(project):
 
 
 @pytest.fixture
-def start(project):
+def lean_headers(monkeypatch):
+    """For the product and for plain nvcc alike."""
+    monkeypatch.setenv("NVCC_APPEND_FLAGS", f"-I{Path(__file__).with_name('lean')}")
+
+
+@pytest.fixture
+def figures_only(lean_headers, empty_cache, monkeypatch):
+    """For tests of when and on what the compiler runs. nvdisasm would take most of their time to start."""
+
+    async def skip(*_):
+        pass
+
+    monkeypatch.setattr(Disassembly, "run", skip)
+
+
+@pytest.fixture
+def start(project, caplog, monkeypatch):
     """Starts a server on the project, for sm_90 unless told otherwise. It must log no exception."""
     editors = []
+    monkeypatch.chdir(project)
     with contextlib.ExitStack() as stack:
 
-        def start_editor(*files, settings=None, root=project, **options):
+        def start_editor(*files, settings=None, stdio=False, env=None, launcher=(), **options):
             defaults = {"archs": ["sm_90"], "autoTune": False}  # each spill would cost five more compiles
-            editor = stack.enter_context(Editor(root, defaults | (settings or {}), **options))
+            server = ServerProcess(project, env, launcher) if stdio or env or launcher else ServerThread()
+            editor = stack.enter_context(
+                Editor(project, defaults | (settings or {}), server=server, **options)
+            )
             editors.append(editor)
             for file in files:
                 editor.open(file)
@@ -63,13 +99,24 @@ def start(project):
 
         yield start_editor
     assert [editor.log for editor in editors if "Traceback" in editor.log] == []
+    logged = [each.exc_info[1] for each in caplog.get_records("call") if each.exc_info]
+    assert [each for each in logged if not isinstance(each, JsonRpcException)] == []
 
 
 @pytest.fixture
 def cli(project):
     def run(*arguments, status=0):
-        command = [sys.executable, "-P", "-m", "cuda_lsp", *map(str, arguments)]
-        done = subprocess.run(command, cwd=project, capture_output=True, text=True, check=False)
+        stdout, stderr = io.StringIO(), io.StringIO()
+        with (
+            contextlib.chdir(project),
+            contextlib.redirect_stdout(stdout),
+            contextlib.redirect_stderr(stderr),
+        ):
+            try:
+                ended = main(list(map(str, arguments)))
+            except SystemExit as refusal:
+                ended = refusal.code
+        done = subprocess.CompletedProcess(arguments, ended, stdout.getvalue(), stderr.getvalue())
         assert done.returncode == status, done.stderr
         assert "Traceback" not in done.stderr
         return done

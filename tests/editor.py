@@ -1,14 +1,17 @@
-"""A minimal editor that drives the real server over stdio. The tests and the benchmarks share it."""
+"""A minimal editor that drives the real server. The tests and the benchmarks share it."""
 
 import itertools
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import threading
 from concurrent.futures import Future
 from pathlib import Path
+
+lazy from cuda_lsp.lsp.server import run_server
 
 PATIENCE = int(os.environ.get("CUDA_LSP_TEST_PATIENCE", "120"))  # seconds
 CAPABILITIES = {
@@ -25,17 +28,12 @@ def uri_of(file):
     return file if isinstance(file, str) else Path(file).as_uri()
 
 
-class Editor:
-    """Files are Paths, or URIs as strings. Lines count from 1, as people count them."""
+class ServerProcess(subprocess.Popen):
+    """Over real stdio, as an editor starts it."""
 
-    def __init__(self, root, settings=None, *, env=None, capabilities=None, answer=None, launcher=()):
-        self.messages, self.received, self.texts = [], [], {}
-        self.answer = answer or (lambda question: None)
-        self._diagnostics, self._pending, self._ids = {}, {}, itertools.count(1)
-        self._news, self._refreshes = threading.Condition(), 0
-        self._writing = threading.Lock()
+    def __init__(self, root, env=None, launcher=()):
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        self.process = subprocess.Popen(
+        super().__init__(
             [*launcher, sys.executable, "-P", "-m", "cuda_lsp", "--stdio"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -43,7 +41,48 @@ class Editor:
             cwd=root,
             env=os.environ | (env or {}),
         )
+
+    @property
+    def log(self):
+        return os.pread(self._log.fileno(), 1 << 20, 0).decode()
+
+
+class ServerThread:
+    """The same server in this process, which saves its start and lets a test replace its parts."""
+
+    pid, log = os.getpid(), ""
+
+    def __init__(self):
+        (requests, stdin), (stdout, replies) = os.pipe(), os.pipe()
+        self.stdin, self.stdout = os.fdopen(stdin, "wb"), os.fdopen(stdout, "rb")
+        self._status = Future()
+
+        def serve():
+            with os.fdopen(requests, "rb") as incoming, os.fdopen(replies, "wb") as outgoing:
+                self._status.set_result(run_server(incoming, outgoing))
+
+        threading.Thread(target=serve, daemon=True).start()
+
+    def poll(self):
+        return self._status.result() if self._status.done() else None
+
+    def wait(self, timeout):
+        return self._status.result(timeout)
+
+
+class Editor:
+    """Files are Paths, or URIs as strings. Lines count from 1, as people count them."""
+
+    def __init__(self, root, settings=None, *, server=None, capabilities=None, answer=None, initialize=True):
+        self.messages, self.received, self.texts = [], [], {}
+        self.answer = answer or (lambda question: None)
+        self._diagnostics, self._pending, self._ids = {}, {}, itertools.count(1)
+        self._news, self._refreshes = threading.Condition(), 0
+        self._writing = threading.Lock()
+        self.process = server or ServerProcess(root)
         threading.Thread(target=self._read, daemon=True).start()
+        if not initialize:
+            return
         params = {"processId": os.getpid(), "rootUri": Path(root).as_uri(), "initializationOptions": settings}
         self.server = self.request(
             "initialize", params | {"capabilities": CAPABILITIES | (capabilities or {})}
@@ -59,7 +98,17 @@ class Editor:
 
     @property
     def log(self):
-        return os.pread(self._log.fileno(), 1 << 20, 0).decode()
+        return self.process.log
+
+    @property
+    def compile_log(self):
+        return [each["message"] for each in self.sent("window/logMessage")]
+
+    @property
+    def routes(self):
+        """How each compile so far was done, audits aside."""
+        found = (re.search(r"\((?!audit\)).*\): (.*) in [\d.]+ s;", line) for line in self.compile_log)
+        return [each[1] for each in found if each]
 
     def shut_down(self):
         self.request("shutdown", None)
@@ -184,7 +233,9 @@ class Editor:
         if method is None:
             future = self._pending.pop(message["id"])
             if "error" in message:
-                return future.set_exception(ServerError(message["error"]["message"]))
+                return future.set_exception(
+                    ServerError(message["error"]["message"], message["error"]["code"])
+                )
             return future.set_result(message.get("result"))
         self.received.append((method, params))
         if method == "textDocument/publishDiagnostics":

@@ -46,17 +46,36 @@ class Plain:
     """One run of plain nvcc."""
 
     def __init__(self, file, arch="sm_90", flags=(), *, disassemble=False):
+        self._run(file, arch, ["-cubin", f"-arch={arch}", *flags], disassemble, cwd=None)
+
+    @classmethod
+    def of_build(cls, file, arch, flags, *, disassemble=False):
+        """The figures for one architecture of a command that names its own, and runs beside the file."""
+        plain = cls.__new__(cls)
+        plain._run(file.name, arch, ["-fatbin", *flags], disassemble, cwd=file.parent)
+        return plain
+
+    def _run(self, file, arch, flags, disassemble, cwd):
         with tempfile.TemporaryDirectory() as folder:
-            cubin = Path(folder, "out.cubin")
-            command = [NVCC, "-cubin", f"-arch={arch}", "-Xptxas", "-v", *flags, file, "-o", cubin]
-            done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+            output = [
+                "--keep",
+                "--keep-dir",
+                folder,
+                "-o",
+                Path(folder, "out.cubin" if "-cubin" in flags else "out"),
+            ]
+            command = [NVCC, "-Xptxas", "-v", *flags, file, *output]
+            done = subprocess.run(
+                command, cwd=cwd, capture_output=True, text=True, errors="replace", check=False
+            )
             self.failed, self.log = done.returncode != 0, done.stderr
-            self.kernels = figures_in(self.log)
+            entries = self.log.split("Compiling entry function")
+            self.kernels = figures_in("".join(each for each in entries if f"for '{arch}'" in each))
             if disassemble and not self.failed:
-                nvdisasm = wheel_nvcc().with_name("nvdisasm")
-                listing = subprocess.run(
-                    [nvdisasm, "-c", cubin], capture_output=True, text=True, check=True
-                ).stdout
+                cubins = [*Path(folder).glob(f"*_{arch[3:]}.cubin"), *Path(folder).glob("*.cubin")]
+                listing = subprocess.check_output(
+                    [wheel_nvcc().with_name("nvdisasm"), "-c", cubins[0]], text=True
+                )
                 parts = re.split(r"\.section\t\.text\.(\S+?),", listing)
                 self.sass = {
                     symbol: re.findall(r"/\*[0-9a-f]{4,}\*/ +(.*?) *;", text)

@@ -27,20 +27,20 @@ from cuda_lsp.isa.operands import (
 _ADDS = frozenset({"IADD", "IADD3", "IADD32I", "VIADD", "UIADD3", "UVIADD"})
 
 
-class Step(NamedTuple):
+class CounterStep(NamedTuple):
     """0 for what does not hold."""
 
     advance: int = 0  # the constant that one trip adds
     strides: int = 0  # how often one trip adds the same register
 
 
-def counter_step(body: Sequence[Instruction], branch: Instruction) -> Step:
+def counter_step(body: Sequence[Instruction], branch: Instruction) -> CounterStep:
     """`body` is the loop up to its closing branch."""
     # The compiler keeps a counter out of a callee's way.
     body = [each for each in body if each.mnemonic.opcode.flow is not Flow.CALL]
     test = _comparison(body, branch)
     if test is None:
-        return Step()
+        return CounterStep()
     backwards = [*reversed(body[:test]), *reversed(body[test + 1 :])]
     for counter in filter(None, map(_plain_register, body[test].operands[2:4])):
         addends = _addends(backwards, counter)
@@ -49,10 +49,10 @@ def counter_step(body: Sequence[Instruction], branch: Instruction) -> Step:
         constants = [int(each.value) for each in addends if isinstance(each, Immediate)]
         if len(constants) == len(addends):
             total = sum(constants) % 2**32
-            return Step(advance=min(total, 2**32 - total))
+            return CounterStep(advance=min(total, 2**32 - total))
         if len(set(addends)) == 1:
-            return Step(strides=len(addends))
-    return Step()
+            return CounterStep(strides=len(addends))
+    return CounterStep()
 
 
 def _comparison(body: Sequence[Instruction], branch: Instruction) -> int | None:

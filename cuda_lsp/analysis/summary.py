@@ -22,6 +22,7 @@ from cuda_lsp.model.code import Chain, Code, Cost, Listing, Loop, PtxBlocks, Rou
 _FP32 = {"FADD", "FMUL", "FFMA", "FADD2", "FMUL2", "FFMA2", "FADD32I", "FMUL32I", "FFMA32I", "FMNMX", "FSETP"}
 _GLOBAL = {"LDG": Tag.GLOBAL_LOAD, "LDGSTS": Tag.GLOBAL_LOAD, "STG": Tag.GLOBAL_STORE}
 _WORK = {"STG", "STS", "FFMA", "DFMA", "HMMA", "IMMA"}  # what unrolling copies and nothing adds
+_WIDTH_OR_SHAPE = re.compile(r"[US]?(?:8|16)|\d{2,}|\d+x\d+x\d+")
 _DIVISION_HELPER = re.compile(r"__cuda_sm\d+_(?:div|rem)_[su]\d+")
 # Slots of the unit's address table and helper numbers depend on what else is in the unit.
 _UNSTABLE = re.compile(r"`\([^.][^)]*\)|c\[0x4\]\[\w+\]")
@@ -189,4 +190,13 @@ def _loop(
     work = math.gcd(*(opcodes[name] for name in _WORK)) or opcodes["LDG"] + opcodes["LDS"]
     step = counter_step([instructions[index] for index in body if index < branch], instructions[branch])
     costs = tuple(sorted({cost_of[index] for index in body}))
-    return Loop(chains[branch], costs, step.advance, step.strides, work)
+    mix = Counter([_mix_name(instructions[index].mnemonic) for index in body])
+    return Loop(chains[branch], costs, dict(mix.most_common()), step.advance, step.strides, work)
+
+
+@cache
+def _mix_name(mnemonic: Mnemonic) -> str:
+    opcode = mnemonic.opcode
+    has_size = opcode.space is not None or opcode.kind is Kind.MMA
+    sizes = (each for each in mnemonic.modifiers if has_size and _WIDTH_OR_SHAPE.fullmatch(each))
+    return ".".join([opcode.name, *sizes])

@@ -38,7 +38,7 @@ _ATTEMPTS = 5
 _log = logging.getLogger(__name__)
 
 
-class _Memory(Struct):
+class _UnitState(Struct):
     """What is kept of a unit that the user is working on."""
 
     last: tuple[str, Binary, Reads, Fingerprint] | None = None  # with its job's key
@@ -55,7 +55,7 @@ class Compiler:
         self.audit_findings = audit.AuditFindings(self._cache)
         self._store = Store(self._cache, is_editors)
         self._preambles = PreamblePool()
-        self._memories: dict[str, _Memory] = {}
+        self._memories: dict[str, _UnitState] = {}
 
     def configure(self, settings: Settings) -> None:
         self.runner.configure(settings)
@@ -73,7 +73,7 @@ class Compiler:
         publish: Publish = lambda _: None,
     ) -> Binary:
         """Returns the last stage, and publishes those before. Raises UserError if there is no result."""
-        memory = self._memories.setdefault(given.command.unit, _Memory()) if focus else _Memory()
+        memory = self._memories.setdefault(given.command.unit, _UnitState()) if focus else _UnitState()
 
         def announce(binary: Binary) -> None:
             memory.history.note(binary)
@@ -97,7 +97,7 @@ class Compiler:
 
     async def audit(self, given: CompileInput, ours: Binary) -> Binary | None:
         """Plain nvcc's result for the same input, if it is another."""
-        memory = self._memories.get(given.command.unit) or _Memory()
+        memory = self._memories.get(given.command.unit) or _UnitState()
 
         async def work(job: Job) -> Binary | None:
             plain = await PlainBackend().compile(job, lambda _: None)
@@ -145,7 +145,7 @@ class Compiler:
                 self._store.add_reads(job.key, unit.reads)
             return replace(unit.sources, missing=tuple(filter(None, map(missing_include, messages))))
 
-        return await self._attempt(given, _Memory(), None, priority, work)
+        return await self._attempt(given, _UnitState(), None, priority, work)
 
     def prime(self, given: CompileInput, focus: Focus, *, replace_held: bool = True) -> None:
         """Gets compilers ready for the next edit of the file in focus."""
@@ -167,7 +167,7 @@ class Compiler:
     async def _attempt[T](
         self,
         given: CompileInput,
-        memory: _Memory,
+        memory: _UnitState,
         focus: Focus | None,
         priority: Priority,
         work: Callable[[Job], Awaitable[T]],
@@ -183,7 +183,7 @@ class Compiler:
                 return await work(job)
         raise Fault(f"{os.path.basename(unit)} or its headers keep changing while they are compiled.")
 
-    async def _recall(self, job: Job, memory: _Memory, stopped: frozenset[Shortcut]) -> Binary | None:
+    async def _recall(self, job: Job, memory: _UnitState, stopped: frozenset[Shortcut]) -> Binary | None:
         if job.input.layout:
             return None  # fingerprints are of the disk's own layout
         fingerprint_of, last = cache(job.fingerprint), memory.last
@@ -203,7 +203,7 @@ class Compiler:
         return binary
 
     async def _figures(
-        self, job: Job, memory: _Memory, allowed: frozenset[Shortcut], publish: Publish
+        self, job: Job, memory: _UnitState, allowed: frozenset[Shortcut], publish: Publish
     ) -> Compilation:
         if job.tools.plan and Shortcut.STAGED in allowed:
             backend = IncrementalBackend(
@@ -238,7 +238,7 @@ class Compiler:
             if each.symbol in symbols and not binary.failed and (each.code or not each.is_kernel):
                 self._store.put(each.key, each.assembled, by_shortcut=bool(binary.shortcuts))
 
-    async def _keep(self, job: Job, memory: _Memory, done: Compilation) -> None:
+    async def _keep(self, job: Job, memory: _UnitState, done: Compilation) -> None:
         binary, reads, fingerprint = done.binary, done.unit.reads, done.unit.fingerprint
         if binary.failed:
             check_disk()

@@ -1,5 +1,6 @@
 """The `cuda-lsp` command. Each subcommand is imported only when it is the one that runs."""
 
+import contextlib
 import importlib
 import io
 import os
@@ -34,15 +35,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:  # the reader, such as head, has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()
         return 141
     except OSError as error:
+        _discard_output()
         print_error(str(error))
         return COULD_NOT_ANALYSE
     except Exception:
         # Python's own exit status for this is 1, which here means a broken expectation.
         sys.excepthook(*sys.exc_info())
         return COULD_NOT_ANALYSE
+
+
+def _discard_output() -> None:
+    """Python would try to write it again as it exits."""
+    with contextlib.suppress(OSError, ValueError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _run(arguments: Sequence[str]) -> int:

@@ -34,8 +34,11 @@ def with_workspace[T](args: argparse.Namespace, work: Callable[[Workspace], Awai
         with contextlib.closing(workspace.compiler):
             return await work(workspace)
 
-    log, handler = logging.getLogger("cuda_lsp"), _PrintingHandler()
-    log.setLevel(logging.INFO if args.verbose else logging.WARNING)
+    log, handler = (
+        logging.getLogger("cuda_lsp"),
+        _PrintingHandler(logging.INFO if args.verbose else logging.WARNING),
+    )
+    log.setLevel(logging.INFO)
     log.addHandler(handler)
     try:
         return asyncio.run(run())

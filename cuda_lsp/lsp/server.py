@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any, BinaryIO
 
 from lsprotocol import types
-from pygls.exceptions import JsonRpcException
+from pygls.exceptions import FeatureNotificationError, JsonRpcException
 from pygls.lsp.server import LanguageServer
 
 from cuda_lsp import __version__
@@ -61,6 +61,8 @@ def _register(server: LanguageServer, handlers: Handlers) -> None:
 class _Server(LanguageServer):
     def report_server_error(self, error: Exception, source: Any) -> None:
         """A failed request has its answer. pygls would show a message as well."""
+        if source is FeatureNotificationError:
+            logging.getLogger(__name__).error("A notification failed", exc_info=error.__context__ or error)
 
 
 class _ClientLog(logging.Handler):

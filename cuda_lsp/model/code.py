@@ -62,6 +62,7 @@ class Routine(Struct, frozen=True):
 class Loop(Struct, frozen=True):
     chain: Chain  # of the branch that closes it
     costs: tuple[int, ...]  # indexes of the costs with an instruction inside
+    mix: dict[str, int]  # one pass's instructions, by opcode with its width or shape
     advance: int = 0  # what one trip adds to its counter, where that is a constant
     strides: int = 0  # how often one trip adds the same register to its counter
     work: int = 0  # a number that divides each count of stores and floating-point instructions

@@ -6,6 +6,8 @@ import sys
 import pytest
 from raw import FIXTURES, NVCC, TOOLKIT, Plain, figures_of
 
+pytestmark = pytest.mark.usefixtures("lean_headers")
+
 KERNEL = "__global__ void {name}(float* p) {{ p[threadIdx.x] = p[0] * {factor}; }}\n"
 
 
@@ -27,7 +29,7 @@ def test_sass_is_interleaved_with_source_and_marks_spills(cli):
     assert "capped, lookup, benign" in cli("sass", file, "--arch", "sm_90", "--kernel", "x", status=2).stderr
 
 
-def test_doctor_names_the_tools_and_what_was_dropped(cli, put):
+def test_doctor_names_the_tools_and_what_was_dropped(figures_only, cli, put):
     entry = {"directory": ".", "file": "a.cu", "command": "nvcc -G -DX=1 -arch=sm_86 -c a.cu -o a.o"}
     file = put("a.cu", "")
     put("compile_commands.json", json.dumps([entry | {"directory": str(file.parent)}]))
@@ -47,7 +49,7 @@ def test_doctor_names_the_tools_and_what_was_dropped(cli, put):
         (["c.h"], "no CUDA unit includes it"),
     ],
 )
-def test_bad_input_is_an_error_that_names_the_cause(cli, put, arguments, cause):
+def test_bad_input_is_an_error_that_names_the_cause(figures_only, cli, put, arguments, cause):
     put("a.cu", "")
     put("b.cu", "#include <absent.h>\n")
     put("c.h", "int f();\n")
@@ -61,7 +63,7 @@ def test_source_text_cannot_steer_the_terminal(cli, put):
     assert "[bold]" in text
 
 
-def test_check_exits_0_1_and_2(cli, put):
+def test_check_exits_0_1_and_2(figures_only, cli, put):
     registers = Plain(FIXTURES / "debug_or_release.cu").registers("product")
     text = (FIXTURES / "debug_or_release.cu").read_text()
     put("good.cu", f"// cuda-lsp: expect no-spill, regs<={registers}\n{text}")
@@ -79,7 +81,7 @@ def test_check_exits_0_1_and_2(cli, put):
     assert not sarif["invocations"][0]["executionSuccessful"]
 
 
-def test_check_holds_headers_and_name_patterns_for_every_instance(cli, put):
+def test_check_holds_headers_and_name_patterns_for_every_instance(figures_only, cli, put):
     put("tile_instances.cu")
     header = put(
         "tile.cuh",
@@ -91,7 +93,7 @@ def test_check_holds_headers_and_name_patterns_for_every_instance(cli, put):
         assert [(each["file"], each["line"]) for each in broken] == [(str(header), 3), (str(header), 5)]
 
 
-def test_shards_cover_each_unit_once(cli, put):
+def test_shards_cover_each_unit_once(figures_only, cli, put):
     files = [str(put(f"k{number}.cu", "")) for number in range(5)]
     shards = [
         json.loads(cli("check", ".", "--json", "--shard", f"{index}/3").stdout)["files"]

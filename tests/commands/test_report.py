@@ -17,13 +17,19 @@ def marked_bytes(sass, opcode):
 
 
 @pytest.mark.parametrize("arch", ARCHS)
-def test_every_fixture_has_the_figures_or_the_error_of_plain_nvcc(report, arch):
-    found = report(FIXTURES, arch, status=2)
-    for file in FIXTURES.glob("*.cu"):
+def test_every_fixture_has_the_figures_or_the_error_of_plain_nvcc(report, put, project, arch):
+    # Those that compile everywhere are one unit, since each start of nvdisasm takes half a second.
+    apart = [put("advisory.cu"), put("too_much_shared.cu")]
+    names = sorted({file.name for file in FIXTURES.glob("*.cu")} - {file.name for file in apart})
+    parts = (f'namespace {name[:-3]} {{\n#include "{FIXTURES / name}"\n}}\n' for name in names)
+    together = put("together.cu", "#include <cstdio>\n" + "".join(parts))
+    found = report(project, arch, status=2)
+    for file in [together, *apart]:
         plain = Plain(file, arch, ["-lineinfo"], disassemble=True)
-        kernels = [kernel for kernel in found["kernels"] if kernel["unit"] == str(file.resolve())]
+        kernels = [kernel for kernel in found["kernels"] if kernel["unit"] == str(file)]
         assert figures_of({"kernels": kernels}) == plain.kernels, file.name
         assert any(file.name in error for error in found["errors"]) == plain.failed, file.name
+        assert not (plain.failed and file is together)
         for kernel in kernels if not plain.failed else ():
             sass = plain.sass[kernel["mangled"]]
             totals = {
@@ -40,7 +46,7 @@ def test_every_fixture_has_the_figures_or_the_error_of_plain_nvcc(report, arch):
 
 @pytest.mark.parametrize("flags", [[], ["-rdc=true"], ["-G"]])
 @pytest.mark.core
-def test_plain_nvcc_gives_the_same_report_as_the_staged_pipeline(report, put, flags):
+def test_plain_nvcc_gives_the_same_report_as_the_staged_pipeline(lean_headers, report, put, flags):
     file = put(
         "both.cu", (FIXTURES / "spill_or_array.cu").read_text() + (FIXTURES / "callee_spills.cu").read_text()
     )
@@ -51,7 +57,7 @@ def test_plain_nvcc_gives_the_same_report_as_the_staged_pipeline(report, put, fl
 
 
 @pytest.mark.core
-def test_live_registers_never_exceed_the_count_and_survive_a_neighbour_with_255(report, put):
+def test_live_registers_never_exceed_the_count_and_survive_a_neighbour_with_255(lean_headers, report, put):
     file = put(
         "two.cu",
         (FIXTURES / "too_many_registers.cu").read_text() + (FIXTURES / "debug_or_release.cu").read_text(),
@@ -74,7 +80,7 @@ def test_instructions_count_outside_system_headers(report, put):
 
 
 @pytest.mark.core
-def test_device_functions_are_reported(report):
+def test_device_functions_are_reported(lean_headers, report):
     functions = {each["name"]: each for each in report(FIXTURES / "device_functions.cu")["functions"]}
     assert [each["kind"] for each in functions.values()] == ["called", "inlined", "alone"]
     sass = Plain(FIXTURES / "device_functions.cu", flags=["-rdc=true"], disassemble=True).sass[
@@ -85,7 +91,7 @@ def test_device_functions_are_reported(report):
 
 
 @pytest.mark.core
-def test_the_table_and_the_annotated_source(cli):
+def test_the_table_and_the_annotated_source(lean_headers, cli):
     file = FIXTURES / "spill_or_array.cu"
     text, plain = cli("report", file, "--arch", "sm_90").stdout, Plain(file)
     assert re.search(rf"lookup +spill_or_array.cu:20 +{plain.registers('lookup')} ", text)

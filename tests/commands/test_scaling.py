@@ -4,7 +4,11 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from benchmarks import generated
+
+pytestmark = pytest.mark.usefixtures("lean_headers")
 
 COUNTED_REPORT = """
 import itertools, json, sys, threading, tracemalloc

@@ -1,6 +1,8 @@
 import argparse
 import io
 import json
+import re
+import subprocess
 
 import pytest
 
@@ -95,3 +97,24 @@ def test_table_cuts_nothing_and_reads_no_markup(capsys, monkeypatch, terminal):
     text = capsys.readouterr().out
     assert all(part in text for part in ("[red]:smile:", "123,456,789 B", "sm_90a", "[/b]"))
     assert (text.count("z"), "z" * 200 in text) == (200, not terminal)
+
+
+def test_explain_gives_no_kernel_the_figures_of_another(cli, put, raw_nvcc):
+    logs = [
+        raw_nvcc(name, "sm_90")[0] for name in ("hidden_costs.cu", "debug_or_release.cu", "smem_spill.cu")
+    ]
+    first, second = (re.findall(r"ptxas.*\n(?: +.*\n)?", log) for log in logs[:2])
+    mixed = "".join(record for pair in zip(first, second, strict=True) for record in pair)
+    assert "Parallel jobs" in cli("explain", put("log", mixed), status=2).stderr
+    found = json.loads(cli("explain", "--json", put("log", mixed + logs[2])).stdout)
+    assert [each["name"] for each in found["kernels"]] == ["capped"]
+    assert "product" in found["notes"][0]
+
+
+def test_explain_reads_the_log_of_nvlink(cli, put, raw_nvcc, wheel_toolkit, project):
+    cubin = put("unit.cubin", raw_nvcc("debug_or_release.cu", "sm_90", "-rdc=true")[1].read_bytes())
+    command = [wheel_toolkit / "bin/nvlink", "-v", "-arch=sm_90", cubin, "-o", project / "linked.cubin"]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    (kernel,) = json.loads(cli("explain", "--json", put("log", log)).stdout)["kernels"]
+    registers = int(re.search(r"used (\d+) registers", log)[1])
+    assert (kernel["name"], kernel["registers"], kernel["spill_stores"]) == ("product", registers, None)

@@ -18,7 +18,7 @@ class Workspace:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.unit = str(root / "a.cu")
-        root.mkdir()
+        root.mkdir(exist_ok=True)
 
     def path(self, name: str) -> str:
         return str((self.root / name).resolve())

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 from build_systems import CMAKE_GENERATORS, build, cmake_project, meson_project, wheel_nvcc
+from raw import figures_in, figures_of
 
 from cuda_lsp.model.command import Target
 from cuda_lsp.project.forwarded import TOOL_GRAMMARS
@@ -19,21 +20,25 @@ def figures(log):
 
 
 @pytest.mark.parametrize("generator", CMAKE_GENERATORS)
-def test_cmake_figures_equal_the_builds(workspace, run_nvcc, generator):
+def test_cmake_figures_equal_the_builds(workspace, run_nvcc, report, generator):
     unit = cmake_project(workspace.root, generator)
     command = workspace.project().command_for(str(unit))
     assert (command.origin, command.borrowed) == ("build/compile_commands.json", False)
     assert command.nvcc == str(wheel_nvcc())
     assert command.targets == (Target("compute_86", "sm_86"),)
     assert not [dropped for dropped in command.dropped if dropped.reason.startswith(("unsafe", "not a"))]
-    assert figures(run_nvcc(command)) == figures(build(workspace.root))
+    log = build(workspace.root)
+    assert figures(run_nvcc(command)) == figures(log)
+    assert figures_of(report(unit, None)) == figures_in(log) != {}
 
 
-def test_meson_figures_equal_the_builds(workspace, run_nvcc):
+def test_meson_figures_equal_the_builds(workspace, run_nvcc, report):
     unit = str(meson_project(workspace.root))
     assert workspace.project().command_for(unit).debug_dropped
     command = workspace.project(keepDebug=True).command_for(unit)
-    assert figures(run_nvcc(command)) == figures(build(workspace.root))
+    log = build(workspace.root)
+    assert figures(run_nvcc(command)) == figures(log)
+    assert figures_of(report(unit, None, (), "--set", "keepDebug=true")) == figures_in(log) != {}
 
 
 def test_the_table_has_every_option_of_nvcc():

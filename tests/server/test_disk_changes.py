@@ -11,6 +11,8 @@ from watchdog.observers import Observer
 
 from cuda_lsp.host.watcher import Watcher
 
+pytestmark = pytest.mark.usefixtures("figures_only")
+
 SIZED = (
     "__global__ void k(int* p) {\n#include <size.h>\n"
     "__shared__ int s[SIZE]; s[*p] = 1; __syncthreads(); *p = s[1]; }\n"

@@ -2,6 +2,8 @@ import pytest
 from editor import ServerError
 from raw import Plain, shown_registers
 
+pytestmark = pytest.mark.usefixtures("lean_headers")
+
 TEMPLATE_ERROR = """\
 #include "inner.cuh"
 template <class T> __device__ T outer(T x) { return inner(x); }
@@ -63,7 +65,7 @@ def test_open_edit_error_and_close(start, put, project, tmp_path):
 
 
 @pytest.mark.core
-def test_a_header_that_changes_on_disk_refreshes_the_results(start, put):
+def test_a_header_that_changes_on_disk_refreshes_the_results(figures_only, start, put):
     header, file = (
         put("include/width.h", "#define WIDTH 4\n"),
         put("a.cu", '#include "include/width.h"\n#include "later.h"\n'),
@@ -84,7 +86,7 @@ def test_a_header_that_changes_on_disk_refreshes_the_results(start, put):
     editor.until(lambda: shown_registers(editor.kernels(file)[3]) == after)
 
 
-def test_an_error_in_a_header_shows_with_its_backtrace(start, put):
+def test_an_error_in_a_header_shows_with_its_backtrace(figures_only, start, put):
     header = put("inner.cuh", "template <class T> __device__ T inner(T x) {\n  return x.missing;\n}\n")
     file = put("a.cu", TEMPLATE_ERROR)
     editor = start(file, header)
@@ -113,7 +115,7 @@ def test_an_error_in_a_header_shows_with_its_backtrace(start, put):
         ("  extern __device__ void absent();\n  absent();\n}\n", 4),
     ],
 )
-def test_half_typed_code_is_a_diagnostic_and_never_a_message(start, put, typed, line):
+def test_half_typed_code_is_a_diagnostic_and_never_a_message(figures_only, start, put, typed, line):
     head = "void host();\n__global__ void k(int* p) {\n"
     file = put("a.cu", head + "}\n")
     editor = start(file)

@@ -9,6 +9,8 @@ from editor import ServerError
 from raw import Plain, shown_registers
 from rigged import descendants, eventually, is_alive, with_mounts
 
+pytestmark = pytest.mark.usefixtures("lean_headers")
+
 KERNEL = "__global__ void k(int* p) { p[0] = p[1] * 3; }\n"
 SMALL_DISK = with_mounts('mount -t tmpfs -o size=32m tmpfs "$TMPDIR"')
 
@@ -30,7 +32,8 @@ def state(editor, file):
         ("nvdisasm", "echo garbage; exit 0"),
     ],
 )
-def test_a_tool_that_fails(rigged, start, put, tool, fault):
+def test_a_tool_that_fails(rigged, start, put, tool, fault, monkeypatch):
+    monkeypatch.setattr("cuda_lsp.workspace.scheduler._RETRY_SECONDS", [0.3])
     file = put("a.cu", KERNEL)
     editor = start(file, settings={"heldFiles": 0})
     rigged.fault(tool, fault)
@@ -55,23 +58,25 @@ def test_a_tool_that_fails(rigged, start, put, tool, fault):
         ("yes garbage | head -c 2000000 >&2; sleep 600", "outputLimitMb", 20),
     ],
 )
-def test_a_limit_stops_the_tool_and_names_its_setting(rigged, start, put, fault, setting, value):
+def test_a_limit_stops_the_tool_and_names_its_setting(
+    figures_only, rigged, start, put, fault, setting, value
+):
     rigged.fault("ptxas", fault)
     editor = start(put("a.cu", KERNEL), settings={setting: value})
     assert [setting in message for message in editor.messages] == [True]
     eventually(lambda: not descendants(editor, "sleep"))
 
 
-def test_a_hang_is_stopped_and_tried_again(rigged, start, put):
+def test_a_hang_is_stopped_and_tried_again(figures_only, rigged, start, put):
     rigged.fault("ptxas", f"rm {rigged.folder}/ptxas.fault; sleep 600")
     file = put("a.cu", KERNEL)
-    editor = start(file, settings={"compileTimeoutSeconds": 6})
+    editor = start(file, settings={"compileTimeoutSeconds": 2})
     editor.until(lambda: state(editor, file) == "exact")
     assert ["compileTimeoutSeconds" in message for message in editor.messages] == [True]
     assert not descendants(editor, "sleep")
 
 
-def test_a_save_ends_a_hang_before_the_first_result(rigged, start, put):
+def test_a_save_ends_a_hang_before_the_first_result(figures_only, rigged, start, put):
     rigged.fault("ptxas", "sleep 600")
     file, editor = put("a.cu", KERNEL), start(settings={"heldFiles": 0})
     editor.open(file)
@@ -84,7 +89,7 @@ def test_a_save_ends_a_hang_before_the_first_result(rigged, start, put):
     assert state(editor, file) == "exact"
 
 
-def test_a_fault_on_another_architecture_is_told_and_passes(rigged, start, put):
+def test_a_fault_on_another_architecture_is_told_and_passes(figures_only, rigged, start, put):
     rigged.fault("ptxas", 'case "$*" in *sm_80*) kill -KILL $$;; esac')
     file = put("a.cu", KERNEL)
     editor = start(file, settings={"archs": ["sm_90", "sm_80"]})
@@ -94,7 +99,7 @@ def test_a_fault_on_another_architecture_is_told_and_passes(rigged, start, put):
     assert ["sm_80" in message for message in editor.messages] == [True]
 
 
-def test_tuning_names_a_fault(rigged, start, put):
+def test_tuning_names_a_fault(figures_only, rigged, start, put):
     file = put("a.cu", KERNEL)
     editor = start(file)
     rigged.fault("ptxas", "kill -KILL $$")
@@ -109,7 +114,7 @@ def test_a_bad_setting_is_told_once(start):
     assert ["jobs" in message for message in editor.messages] == [True]
 
 
-def test_a_held_front_end_that_floods_is_stopped_too(rigged, start, put):
+def test_a_held_front_end_that_floods_is_stopped_too(figures_only, rigged, start, put):
     rigged.fault("cicc", f"[ -f {rigged.folder}/cicc.ended ] && exec yes garbage >&2")
     file = put("a.cu", KERNEL)
     editor = start(file, settings={"outputLimitMb": 20})
@@ -120,6 +125,7 @@ def test_a_held_front_end_that_floods_is_stopped_too(rigged, start, put):
     assert state(editor, file) == "stale"
 
 
+@pytest.mark.mounts
 @pytest.mark.parametrize("tool", ["cicc", "ptxas", "nvdisasm"])
 def test_a_disk_that_fills_up_as_a_tool_starts(rigged, start, put, report, tool):
     file, disk = put("hidden_costs.cu"), os.environ["TMPDIR"]
@@ -140,7 +146,7 @@ def test_a_disk_that_fills_up_as_a_tool_starts(rigged, start, put, report, tool)
     assert len(editor.messages) <= 1
 
 
-def test_source_that_speaks_of_the_machine_is_still_the_one_to_blame(start, put):
+def test_source_that_speaks_of_the_machine_is_still_the_one_to_blame(figures_only, start, put):
     file = put("a.cu", "#error out of memory\n")
     editor = start(file)
     assert editor.codes(file) == [(1, "compile")]
@@ -149,7 +155,7 @@ def test_source_that_speaks_of_the_machine_is_still_the_one_to_blame(start, put)
     assert (editor.codes(file), editor.messages) == ([(2, "compile")], [])
 
 
-def test_typing_cancels_the_running_compile_and_requests_do_not_wait(rigged, start, put):
+def test_typing_cancels_the_running_compile_and_requests_do_not_wait(figures_only, rigged, start, put):
     file = put("a.cu", KERNEL)
     editor = start(file)
     rigged.fault("ptxas", "sleep 600")
@@ -166,7 +172,7 @@ def test_typing_cancels_the_running_compile_and_requests_do_not_wait(rigged, sta
     eventually(lambda: not is_alive(stuck))
 
 
-def test_killed_held_compilers_cost_only_time(start, put):
+def test_killed_held_compilers_cost_only_time(figures_only, start, put):
     file = put("a.cu", KERNEL)
     editor = start(file)
     for name, factor in (("cicc", "5"), ("cc1plus", "7")):
@@ -179,7 +185,7 @@ def test_killed_held_compilers_cost_only_time(start, put):
 
 @pytest.mark.parametrize("ending", ["shutdown", "closed pipe", "kill"])
 def test_nothing_outlives_the_server(rigged, start, put, ending):
-    editor = start(put("a.cu", KERNEL))
+    editor = start(put("host_only.cu"), stdio=True)
     rigged.fault("ptxas", "sleep 600")
     editor.open(put("b.cu", KERNEL.replace("3", "4")))
     eventually(lambda: descendants(editor, "sleep") and descendants(editor, "cc1plus"))
@@ -192,7 +198,7 @@ def test_nothing_outlives_the_server(rigged, start, put, ending):
 
 
 def test_the_next_start_removes_what_a_power_cut_left(start, put):
-    editor = start(put("host_only.cu"))
+    editor = start(put("host_only.cu"), stdio=True)
     children = descendants(editor)
     for process in [editor.process, *children]:
         process.send_signal(signal.SIGSTOP)
@@ -205,7 +211,7 @@ def test_the_next_start_removes_what_a_power_cut_left(start, put):
     assert os.listdir(os.environ["TMPDIR"]) == ["cuda-lsp-0-mine"]
 
 
-def test_a_corrupt_or_unusable_cache_is_a_miss(report, put, monkeypatch):
+def test_a_corrupt_or_unusable_cache_is_a_miss(empty_cache, report, put, monkeypatch):
     file = put("hidden_costs.cu")
     clean = report(file)
     entries = list(Path(os.environ["CUDA_LSP_CACHE"]).rglob("results/*"))
@@ -220,7 +226,7 @@ def test_a_corrupt_or_unusable_cache_is_a_miss(report, put, monkeypatch):
     assert report(file) == clean
 
 
-def test_without_a_compiler_it_says_so_once_and_keeps_running(start, put, tmp_path):
+def test_without_a_compiler_it_says_so_once_and_keeps_running(figures_only, start, put, tmp_path):
     files = [put("a.cu", KERNEL), put("b.cu", KERNEL)]
     editor = start(*files, env={"PATH": str(tmp_path)})
     assert ["g++" in message for message in editor.messages] == [True]
@@ -231,7 +237,7 @@ def test_without_a_compiler_it_says_so_once_and_keeps_running(start, put, tmp_pa
     assert state(editor, files[0]) == "exact"
 
 
-def test_two_servers_share_a_project_and_a_cache(start, put):
+def test_two_servers_share_a_project_and_a_cache(figures_only, start, put):
     file = put("debug_or_release.cu")
     editors = [start(file)]
     in_use = os.listdir(os.environ["TMPDIR"])

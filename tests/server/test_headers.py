@@ -1,10 +1,11 @@
 import json
 import shutil
 
-import build_systems
 import pytest
-from raw import Plain, figures_in, figures_of, shown_registers
+from raw import Plain, shown_registers
 from rigged import descendants
+
+pytestmark = pytest.mark.usefixtures("figures_only")
 
 TEMPLATE = "template <int N> __global__ void fill(int* p) { p[N] = N; }\n"
 
@@ -125,15 +126,6 @@ void go(int* p) {
     assert list(shown) == [3, 9]
     assert set(shown.values()) == Plain(file, flags=[f"-I{file.parent}/lib/include"]).kernels.keys()
     assert editor.diagnostics(file) == []
-
-
-@pytest.mark.parametrize("system", [*build_systems.CMAKE_GENERATORS, "Meson"])
-def test_figures_equal_the_projects_own_build(report, project, system):
-    if system == "Meson":
-        unit = build_systems.meson_project(project, ["--buildtype=release"])
-    else:
-        unit = build_systems.cmake_project(project, system)
-    assert figures_of(report(unit, None)) == figures_in(build_systems.build(project)) != {}
 
 
 def test_the_database_is_watched_through_a_deleted_build_folder(start, put, project):

@@ -6,6 +6,8 @@ import os
 import pytest
 from raw import FIXTURES, SIZED, Plain, figures_of
 
+pytestmark = pytest.mark.usefixtures("lean_headers")
+
 CLEAN = "// first\n" + (FIXTURES / "hidden_costs.cu").read_text()
 SAVED = {
     "crlf.cu": CLEAN.replace("\n", "\r\n").encode(),
@@ -75,7 +77,7 @@ def test_columns_after_an_emoji(start, put, encoding, codec, size):
     assert editor.hints(file)[2]["position"]["character"] == column + 4
 
 
-def test_an_empty_file(start, put):
+def test_an_empty_file(figures_only, start, put):
     file = put("empty.cu", "")
     editor = start(file)
     assert (editor.hints(file), editor.diagnostics(file), editor.messages) == ({}, [], [])
@@ -95,7 +97,7 @@ __global__ void k(int* p) { __shared__ int s[HERE]; s[*p] = 1; __syncthreads(); 
 
 
 @pytest.mark.parametrize("staged", ["true", "false"])
-def test_line_directives_in_a_header_that_is_not_open(cli, put, staged):
+def test_line_directives_in_a_header_that_is_not_open(figures_only, cli, put, staged):
     header, unit = put("k.cuh", RENUMBERED), put("a.cu", '#include "k.cuh"\n')
     done = cli("check", unit, "--json", "--arch", "sm_90", "--set", f"staged={staged}", status=1)
     (broken,) = json.loads(done.stdout)["broken"]
@@ -103,7 +105,7 @@ def test_line_directives_in_a_header_that_is_not_open(cli, put, staged):
     assert f"uses {Plain(unit).kernels['_Z1kPi']['smem']} B" in broken["message"]
 
 
-def test_line_directives_keep_their_effect_through_edits(start, put):
+def test_line_directives_keep_their_effect_through_edits(figures_only, start, put):
     file = put("a.cu", RENUMBERED)
     editor = start(file)
     editor.replace(file, "// cuda-lsp", "\n// cuda-lsp")
@@ -116,17 +118,17 @@ def test_line_directives_keep_their_effect_through_edits(start, put):
     assert (10, "compile") in editor.codes(file)
 
 
-def test_an_error_after_a_form_feed_marks_its_token(start, put):
+def test_an_error_after_a_form_feed_marks_its_token(figures_only, start, put):
     file = put("a.cu", '__global__ void k(int* p) { *p = "\f\u2028"[0] + oops; }\n')
     (found,) = start(file).diagnostics(file)
     assert found["range"]["start"]["character"] == file.read_text().index("oops")
 
 
-def test_a_folder_whose_name_is_not_utf_8(report, put):
+def test_a_folder_whose_name_is_not_utf_8(figures_only, report, put):
     assert figures_of(report(put(os.fsdecode(b"caf\xe9/a.cu"), CLEAN))) == Plain(put("a.cu", CLEAN)).kernels
 
 
-def test_a_linked_unit_includes_what_lies_beside_the_link(start, put, project, report):
+def test_a_linked_unit_includes_what_lies_beside_the_link(figures_only, start, put, project, report):
     put("size.h", "#define SIZE 64\n")
     put("common/size.h", "#define SIZE 8\n")
     (link := project / "a.cu").symlink_to(put("common/a.cu", f'#include "size.h"\n{SIZED}'))

@@ -4,13 +4,16 @@ import json
 import re
 from pathlib import Path
 
+import pytest
 from raw import Plain, shown_registers
 from rigged import with_mounts
 
 import cuda_lsp
 
+pytestmark = pytest.mark.usefixtures("lean_headers")
+
 POSIX_ONLY = re.compile(
-    r"\b(?:import (?:fcntl|grp|pty|pwd|resource|termios)|signal\.SIG(?!INT|TERM)|process_group|preexec_fn"
+    r"\b(?:import (?:fcntl|grp|pty|pwd|resource|termios)|signal\.SIG(?!INT|TERM|_)|process_group|preexec_fn"
     r"|start_new_session|os\.(?:O_NONBLOCK|fork|get\w*[gu]id|killpg|memfd_create|mkfifo|nice|pread"
     r"|sched_\w+|set\w+|statvfs|uname|wait\w*))"
 )
@@ -22,6 +25,7 @@ def test_posix_only_calls_are_behind_one_seam():
     assert users == [package / "host/system.py"]
 
 
+@pytest.mark.mounts
 def test_a_windows_build_on_a_drive_mounted_as_under_wsl(start, put, project):
     put("my inc/size.h", "#define SIZE 40\n")
     body = "float a[SIZE]; for (int i = 0; i < SIZE; ++i) a[i] = p[i]; for (float x : a) p[int(x)] = x;"

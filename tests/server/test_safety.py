@@ -8,6 +8,8 @@ import shutil
 import pytest
 from raw import NVCC
 
+pytestmark = pytest.mark.usefixtures("figures_only")
+
 KERNEL = "__global__ void k(int* p) { *p = 1; }\n"
 ROUTES = {
     "compiler": "{project}/bin/nvcc -c a.cu",

@@ -5,11 +5,15 @@ import random
 from typing import NamedTuple
 
 import psutil
+import pytest
 from raw import Plain
 from rigged import descendants, eventually
 
+pytestmark = pytest.mark.usefixtures("lean_headers")
+
 STEPS = int(os.environ.get("CUDA_LSP_SOAK_STEPS", "120"))
-FILES = 20 if STEPS >= 1000 else 4
+IS_LONG = STEPS >= 1000
+FILES = 20 if IS_LONG else 4
 TYPO = " oops"
 HEADER = "__device__ inline float scaled(float x) {{ return x * {}; }}\n"
 UNIT = """\
@@ -88,8 +92,10 @@ def resources(editor):
     return Resources(server.memory_info().rss, server.num_threads(), server.num_fds(), files)
 
 
-def test_soak(start, put):
-    editor = start()
+def test_soak(start, put, request):
+    if not IS_LONG:
+        request.getfixturevalue("figures_only")
+    editor = start(stdio=IS_LONG)
     user = User(editor, put)
     for _ in range(STEPS // 3):
         user.step()

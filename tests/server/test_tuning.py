@@ -1,7 +1,10 @@
 import re
 import subprocess
 
+import pytest
 from raw import Plain
+
+pytestmark = pytest.mark.usefixtures("lean_headers")
 
 
 def applied(text, action):

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable
-from functools import cache
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -140,20 +139,14 @@ class IncrementalBackend:
         self, job: Job, text: bytes, start: int, held: HeldFrontEnd | None
     ) -> tuple[Output, str]:
         """`held` has read the text up to `start`."""
-
-        def is_library(spelled: str) -> bool:
-            path = job.resolve(spelled)
-            return path != job.unit and path in libraries()
-
-        libraries = cache(lambda: library_files(job, set(map(job.resolve, reads_of(job, text).own))))
-        if held and (result := await held.finish(job, mark_library_kernels(text[start:], is_library))):
+        if held and (result := await held.finish(job, mark_library_kernels(job, text, start))):
             return result
         given = text
         if job.input.alone:
             code = await asyncio.to_thread(lambda: TranslationUnit(job, text).code)
             given = await asyncio.to_thread(trimming.only_functions, text, code, job.input.alone)
         folder = job.folder()
-        Path(folder, PREPROCESSED).write_bytes(mark_library_kernels(given, is_library))
+        Path(folder, PREPROCESSED).write_bytes(mark_library_kernels(job, given))
         output = await job.run(with_source(self._plan.front_end, job.unit), folder, Step.FRONT_END)
         return output, "" if output.status else Path(folder, PTX).read_text("latin-1", newline="")
 

@@ -5,8 +5,12 @@ printed with the backtrace of its instantiation, and changes no code.
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from functools import cache
 
+from cuda_lsp.backends.job import Job
+from cuda_lsp.backends.preprocessor import reads_of
+from cuda_lsp.backends.translation_unit import library_files
 from cuda_lsp.model.binary import Binary, Message, Place
 from cuda_lsp.syntax.preprocessed import marker_before, unescape
 
@@ -15,11 +19,20 @@ _KERNEL = re.compile(rb"__attribute__\(\(global\)\)")
 _HEAD_PART = re.compile(rb'#.*|"(?:\\.|[^"\\])*"|\w+|\S')
 
 
-def mark_library_kernels(text: bytes, is_library: Callable[[str], bool]) -> bytes:
-    parts, done = [], 0
+def mark_library_kernels(job: Job, whole: bytes, start: int = 0) -> bytes:
+    """The text from `start` on."""
+
+    @cache
+    def libraries() -> set[str]:
+        reads = reads_of(job, whole)
+        own = library_files(job, set(map(job.resolve, reads.own)))
+        return {*reads.system, *(path for path in reads.own if job.resolve(path) in own)}
+
+    text, parts, done = whole[start:], [], 0
     for head in _KERNEL.finditer(text):
         marker = marker_before(text, head.end())
-        is_foreign = marker and (b"3" in marker[2] or is_library(unescape(marker[0])))
+        path = unescape(marker[0]) if marker else job.unit
+        is_foreign = job.resolve(path) != job.unit and path in libraries()
         if is_foreign and (body := _body_after(text, head.end())) and (marker := marker_before(text, body)):
             name, line, flags = marker
             here = b'\n# %d "%s"' % (line, name)

@@ -27,7 +27,6 @@ from cuda_lsp.backends.incremental.launch_sites import mark_library_kernels
 from cuda_lsp.backends.job import Job, Step
 from cuda_lsp.backends.plan import PREPROCESSED, Plan, with_source
 from cuda_lsp.backends.preprocessor import WorkingFolder, reads_of
-from cuda_lsp.backends.translation_unit import library_files
 from cuda_lsp.host import system
 from cuda_lsp.host.processes import Child
 from cuda_lsp.model.compile_input import Focus
@@ -145,8 +144,7 @@ class Preamble:
                 return
             self.text, self._name = self._folder.as_from_disk(text), marker[0]
             reads = reads_of(job, self.text)
-            libraries = library_files(job, set(map(job.resolve, reads.own)))
-            marked = mark_library_kernels(self.text, lambda path: job.resolve(path) in libraries)
+            marked = mark_library_kernels(job, self.text)
             for each in self.front_ends:
                 if each.preamble != marked:
                     each.close()

@@ -1,0 +1,25 @@
+"""What the code promises its readers."""
+
+import re
+from collections import Counter
+from pathlib import Path
+
+from cuda_lsp.ide.diagnostics import RULES
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_table_of_diagnostics_is_the_registry():
+    rows = re.findall(
+        r"^\| `([\w-]+)` \| ([\w' ]+) \| (.*) \|(.*)\|$", (ROOT / "docs/diagnostics.md").read_text(), re.M
+    )
+    assert [tuple(map(str.strip, row)) for row in rows] == [
+        (code, rule.severity or "the compiler's", rule.given_for, rule.not_given_for)
+        for code, rule in RULES.items()
+    ]
+
+
+def test_no_class_name_has_two_meanings():
+    texts = (file.read_text() for file in (ROOT / "cuda_lsp").rglob("*.py"))
+    names = Counter(name for text in texts for name in re.findall(r"^class _?(\w+)", text, re.M))
+    assert [name for name, count in names.items() if count > 1] == []
