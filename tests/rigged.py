@@ -27,7 +27,7 @@ class RiggedToolkit:
         for name in ("include", "lib", "nvvm/libdevice", "bin/crt", "bin/nvcc.profile"):
             (folder / name).symlink_to(real / name)
         shutil.copy(real / "bin/nvcc", folder / "bin/nvcc")  # it finds the rest from its own place
-        for step in ("nvvm/bin/cicc", "bin/ptxas", "bin/nvdisasm"):
+        for step in ("nvvm/bin/cicc", "bin/cudafe++", "bin/ptxas", "bin/nvdisasm"):
             script = folder / step
             script.write_text(_SCRIPT.format(folder=folder, name=script.name, real=real / step))
             script.chmod(0o755)

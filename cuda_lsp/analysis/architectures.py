@@ -9,6 +9,7 @@ WARP_SIZE = 32
 MAX_THREADS_PER_BLOCK = 1024
 MAX_REGISTERS_PER_THREAD = 255
 MAX_SMEM_WITHOUT_OPT_IN = 48 * KB
+VIRTUAL_RESOURCES_PER_SM = 128  # how the occupancy calculator counts tensor memory
 
 
 class ArchLimits(Struct, frozen=True):
@@ -22,6 +23,11 @@ class ArchLimits(Struct, frozen=True):
     registers_per_sm: int = 64 * KB
     max_registers_per_block: int = 64 * KB
     register_files: int = 4
+
+    @property
+    def has_clusters(self) -> bool:
+        """They came with sm_90, as the limit on barriers did."""
+        return self.barriers_per_sm is not None
 
 
 def _since_ampere(threads: int, blocks: int, smem_kb: int, barriers: int | None = None) -> ArchLimits:
@@ -52,6 +58,7 @@ _LIMITS = {
     120: _since_ampere(1536, 24, 100, barriers=24),
     121: _since_ampere(1536, 24, 100, barriers=24),
 }
+MAX_SMEM_ANYWHERE = max(each.max_smem_per_block for each in _LIMITS.values())
 KNOWN_ARCHS = tuple(f"sm_{number}" for number in _LIMITS)
 
 

@@ -2,13 +2,13 @@
 
 import copy
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 
 from cuda_lsp.analysis.launching import Launches, LaunchOccupancy
 from cuda_lsp.analysis.lines import spill_bytes, stack_bytes
 from cuda_lsp.model.binary import Binary, Function
-from cuda_lsp.syntax.names import parse_name
+from cuda_lsp.syntax.names import lasting_name, parse_name
 
 
 class Instance:
@@ -40,12 +40,19 @@ class Instance:
     def instructions(self) -> int | None:
         return self.function.code.instructions if self.function.code else None
 
+    @cached_property
+    def code_identity(self) -> Hashable | None:
+        """With that of its callees: under separate compilation they are functions of their own."""
+        called = {each.symbol for each in self.function.assembled.callees}
+        apart = [each for each in self.binary.functions if each.symbol in called] if called else []
+        codes = [each.code for each in (self.function, *apart) if each.code]
+        if self.function.code is None:
+            return None
+        return self.function.resources, codes[0].digest, frozenset(code.digest for code in codes[1:])
+
     def has_same_code(self, other: Instance) -> bool:
-        mine, theirs = self.function, other.function
-        same_sass = (
-            mine.code is not None and theirs.code is not None and mine.code.digest == theirs.code.digest
-        )
-        return mine.key == theirs.key or (same_sass and mine.resources == theirs.resources)
+        same_code = self.code_identity is not None and self.code_identity == other.code_identity
+        return same_code or self.function.key == other.function.key
 
 
 def is_alike(one: Function, other: Function) -> bool:
@@ -56,7 +63,12 @@ def is_alike(one: Function, other: Function) -> bool:
 
 def instances_of(binary: Binary) -> list[Instance]:
     launches = Launches(binary)
-    return [Instance(function, binary, launches) for function in binary.kernels]
+    instances = [Instance(function, binary, launches) for function in binary.kernels]
+    for alike in _by(instances, lambda each: each.key).values():
+        # Only an anonymous namespace, which names leave out, lets two kernels share one.
+        for each in alike if len(alike) > 1 else ():
+            each.key = each.signature = each.key + " anonymous" * each.function.symbol.count("_GLOBAL__N_")
+    return instances
 
 
 def worst_first(instances: Iterable[Instance]) -> list[Instance]:
@@ -66,13 +78,37 @@ def worst_first(instances: Iterable[Instance]) -> list[Instance]:
 
 
 def match(before: Sequence[Instance], after: Sequence[Instance]) -> dict[str, Instance]:
-    """For each key of `after`, the same kernel in `before`. Parameters only tell overloads apart."""
-    old = {each.key: each for each in before}
-    pairs = {each.key: old.pop(each.key) for each in after if each.key in old}
-    leftovers: dict[str, list[Instance]] = {}
-    for each in old.values():
-        leftovers.setdefault(each.name.instance, []).append(each)
-    for each in after:
-        if each.key not in pairs and len(leftovers.get(each.name.instance, [])) == 1:
-            pairs[each.key] = leftovers.pop(each.name.instance)[0]
+    """For each key of `after`, the same kernel in `before`."""
+    pairs: dict[str, Instance] = {}
+    for likeness in _LIKENESSES:
+        taken = set(map(id, pairs.values()))
+        old = _by((each for each in before if id(each) not in taken), likeness)
+        for value, new in _by((each for each in after if each.key not in pairs), likeness).items():
+            candidates = old.get(value, []) if value is not None else []
+            if len(candidates) == len(new) or likeness is _name_and_code:
+                pairs.update(zip((each.key for each in new), candidates, strict=False))
     return pairs
+
+
+def _name_and_code(instance: Instance) -> Hashable | None:
+    return instance.code_identity and (lasting_name(instance.function.symbol), instance.code_identity)
+
+
+# The surest first. Lambdas are numbered through their function, so a new one renames the kernels after it.
+_LIKENESSES: tuple[Callable[[Instance], Hashable | None], ...] = (
+    lambda each: None if "'lambda" in each.key else each.key,
+    _name_and_code,
+    lambda each: lasting_name(each.function.symbol),
+    lambda each: each.key,
+    lambda each: each.name.instance,  # parameters only tell overloads apart
+)
+
+
+def _by(
+    instances: Iterable[Instance], value: Callable[[Instance], Hashable]
+) -> dict[Hashable, list[Instance]]:
+    """Each list is in the order of the source."""
+    found: dict[Hashable, list[Instance]] = {}
+    for each in sorted(instances, key=lambda each: (each.function.place, len(each.key), each.key)):
+        found.setdefault(value(each), []).append(each)
+    return found

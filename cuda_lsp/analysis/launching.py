@@ -1,18 +1,15 @@
 """A kernel together with its launches: the block size that occupancy rests on, and certain failures."""
 
-import math
-import re
-from collections import Counter
+from collections.abc import Callable, Iterable
+from math import prod
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cuda_lsp.analysis.architectures import MAX_SMEM_WITHOUT_OPT_IN
-from cuda_lsp.analysis.occupancy import Occupancy, Usage, launch_failure, occupancy
-from cuda_lsp.model.binary import Binary, Function, Launch, Place
-from cuda_lsp.syntax.names import Name, parse_name
-
-_MAX_BLOCK_DEPTH = 64
+from cuda_lsp.analysis.host_symbols import device_symbols
+from cuda_lsp.analysis.launch_limits import Cause, LaunchFailure, Permissions, failures
+from cuda_lsp.analysis.occupancy import Occupancy, Usage, occupancy
+from cuda_lsp.model.binary import Binary, Function, HostCode, Launch, OptIn, Place, Reach
 
 
 class LaunchOccupancy(Struct, frozen=True):
@@ -20,7 +17,7 @@ class LaunchOccupancy(Struct, frozen=True):
 
     occupancy: Occupancy
     block: int
-    launch: Launch | None  # None: the block size is the launch bound
+    launch: Launch | None  # None: the block size is the kernel's own attribute
     usage: Usage
     is_upper_bound: bool  # dynamic shared memory is not known
 
@@ -31,105 +28,113 @@ class LaunchOccupancy(Struct, frozen=True):
 
 class Launches:
     def __init__(self, binary: Binary) -> None:
-        self._arch = binary.arch
-        # By kernel, then by which template arguments are written out, then by their values.
-        self._index: dict[str, dict[tuple[int, ...], dict[tuple[str, ...], list[Launch]]]] = {}
-        self._first: dict[Launch, Launch] = {}
-        for launch in binary.launches:
-            if self._first.setdefault(_unplaced(launch), launch) is launch:
-                written = {at: _plain(text) for at, text in enumerate(launch.arguments) if text is not None}
-                by_values = self._index.setdefault(launch.kernel, {}).setdefault(tuple(written), {})
-                by_values.setdefault(tuple(written.values()), []).append(launch)
-        definitions = {(parse_name(kernel.symbol).base, kernel.place) for kernel in binary.kernels}
-        self._definitions = Counter(base for base, _ in definitions)
+        self._binary, self._host = binary, binary.host or HostCode()
+        named = {each.kernel for each in self._host.launches if each.kernel}
+        kernels = {each.symbol: each for each in binary.kernels}
+        self._kernels = {host: kernels[device] for host, device in device_symbols(named, kernels).items()}
+        self._by_kernel: dict[str, list[Launch]] = {}
+        for launch in self._host.launches:
+            if kernel := self.kernel_of(launch):
+                self._by_kernel.setdefault(kernel.symbol, []).append(launch)
 
     def of(self, function: Function) -> list[Launch]:
-        """The launches that may be this instance's. Of those that are alike, only the first."""
-        name = parse_name(function.symbol)
-        actual, found = list(map(_plain, name.arguments)), []
-        for positions, by_values in self._index.get(name.base, {}).items():
-            if all(at < len(actual) for at in positions):
-                found += by_values.get(tuple(actual[at] for at in positions), [])
-            else:  # its name does not show all of them
-                shown = tuple(actual[at] for at in positions if at < len(actual))
-                for values, launches in by_values.items():
-                    found += launches if values[: len(shown)] == shown else []
-        return sorted(found, key=lambda launch: launch.place)
+        """Of this very instance."""
+        return self._by_kernel.get(function.symbol, [])
 
-    def first_like(self, launch: Launch) -> Launch:
-        return self._first[_unplaced(launch)]
+    def kernel_of(self, launch: Launch) -> Function | None:
+        return self._kernels.get(launch.kernel or "")
+
+    def is_exposed(self, function: Function) -> bool:
+        """Code that is not seen may launch it, or opt in for it."""
+        return any(each.kernel in self._host.exposed for each in self.of(function)[:1])
 
     def launch_occupancy(self, function: Function) -> LaunchOccupancy | None:
-        """From the constant launch that fares worst, else from the launch bound."""
-        name = parse_name(function.symbol)
-        launches = self.of(function) if self._definitions[name.base] == 1 else []
+        """From the launch of known size that fares worst, else from the kernel's own attribute."""
+        launches = self.of(function)
         options = [
-            (block, launch, launch.dynamic_smem) for launch in launches if (block := threads(launch, name))
+            (block, each, each.dynamic_smem) for each in launches if (block := threads(each, function))
         ]
-        if not options and function.max_threads:
+        libraries = [each for each in options if not self._binary.sources.is_users(each[1].place.file)]
+        if len({block for block, _, _ in libraries}) > 1:
+            # A library picks by the device that it finds, so most of these never run on this one.
+            options = [each for each in options if each not in libraries]
+        found = [known for option in options if (known := self._launch_occupancy(function, *option))]
+        if not found and function.max_threads:
             sizes = {launch.dynamic_smem for launch in launches}
-            return self._launch_occupancy(
-                function, function.max_threads, None, sizes.pop() if len(sizes) == 1 else None
-            )
-        found = [
-            launch_occupancy
-            for option in options
-            if (launch_occupancy := self._launch_occupancy(function, *option))
-        ]
+            dynamic = sizes.pop() if len(sizes) == 1 else None
+            return self._launch_occupancy(function, function.max_threads, None, dynamic)
         return min(
             found, key=lambda each: (not each.occupancy.blocks_per_sm, each.occupancy.warps), default=None
         )
 
-    def failure(self, launch: Launch, function: Function) -> str | None:
-        block = threads(launch, parse_name(function.symbol))
-        if launch.block and (launch.block[2] > _MAX_BLOCK_DEPTH or 0 in launch.block):
-            return f"A block cannot be {' × '.join(map(str, launch.block))} threads."
-        if block and function.max_threads and block > function.max_threads:
-            return f"{block} threads are more than the {function.max_threads} of its __launch_bounds__."
-        used = usage(function, self._arch, launch.dynamic_smem or 0)
-        if reason := launch_failure(used, block or 1):
-            return reason
-        if (
-            launch.dynamic_smem
-            and not launch.may_opt_in
-            and used.smem + used.dynamic_smem > MAX_SMEM_WITHOUT_OPT_IN
-        ):
-            return (
-                f"{used.smem + used.dynamic_smem:,} B of shared memory is over 48 KB, and nothing in "
-                "this unit raises the limit with cudaFuncSetAttribute."
-            )
-        return None
+    def failure(self, launch: Launch) -> LaunchFailure | None:
+        """Why it is certain to fail, unless the host code may well keep it from running."""
+        return next((each for each in self.limits_broken(launch) if not self._is_avoided(launch, each)), None)
+
+    def limits_broken(self, launch: Launch) -> list[LaunchFailure]:
+        kernel = self.kernel_of(launch)
+        used = usage(kernel, self._binary.arch, launch.dynamic_smem or 0) if kernel else None
+        permissions = Permissions(
+            self._values(self._host.smem_opt_ins, launch), self._values(self._host.cluster_opt_ins, launch)
+        )
+        return list(failures(launch, self._binary.arch, kernel, used, permissions))
+
+    def _values(self, opt_ins: Iterable[OptIn], launch: Launch) -> tuple[int | None, ...]:
+        if launch.kernel in self._host.exposed:
+            return (None,)
+        return tuple(each.value for each in opt_ins if each.kernel in (launch.kernel, None))
+
+    def _is_avoided(self, launch: Launch, failure: LaunchFailure) -> bool:
+        if failure.size in launch.checked:
+            return True
+        if failure.cause is Cause.ARCHITECTURE:
+            return launch.reach is not Reach.ALWAYS
+        if failure.cause is Cause.KERNEL and launch.reach is Reach.BY_DEVICE:
+            kernel = self.kernel_of(launch)
+            others = self.of(kernel) if kernel else []
+            return any(each.reach is Reach.BY_DEVICE and not self.limits_broken(each) for each in others)
+        return False
 
     def _launch_occupancy(
         self, function: Function, block: int, launch: Launch | None, dynamic: int | None
     ) -> LaunchOccupancy | None:
-        used = usage(function, self._arch, dynamic or 0)
+        used = usage(function, self._binary.arch, dynamic or 0)
         result = occupancy(used, block)
-        if result and function.max_threads and block > function.max_threads:
+        if result is None or block > (function.max_threads or block):
             return None
         unknown = dynamic is None and (function.dynamic_smem or launch is not None)
-        return LaunchOccupancy(result, block, launch, used, unknown) if result else None
+        source = None if function.directives.block else launch
+        return LaunchOccupancy(result, block, source, used, unknown)
 
 
 def usage(function: Function, arch: str, dynamic_smem: int = 0) -> Usage:
     figures = function.resources
-    return Usage(arch, figures.registers or 0, figures.smem, dynamic_smem, figures.barriers or 0)
+    return Usage(
+        arch,
+        figures.registers or 0,
+        figures.smem,
+        dynamic_smem,
+        figures.barriers or 0,
+        function.assembled.virtual_resources,
+    )
 
 
-def threads(launch: Launch, name: Name) -> int | None:
-    if launch.block:
-        return math.prod(launch.block)
-    if launch.block_argument is not None and launch.block_argument < len(name.arguments):
-        value = _plain(name.arguments[launch.block_argument])
-        return int(value) if value.isdigit() else None
-    return None
+def threads(launch: Launch, function: Function) -> int | None:
+    block = function.directives.block or launch.block
+    return prod(each or 0 for each in block) or None
 
 
-def _unplaced(launch: Launch) -> Launch:
-    return replace(launch, place=Place("", 0))
+def carried_over(old: Binary, new: Binary, move: Callable[[Place], Place | None]) -> Binary:
+    """`new` with the launches of an earlier text, until its own are known.
 
-
-def _plain(argument: str) -> str:
-    """`(unsigned int)256`, `256u` and `256` are one value, and so are `true` and `1`."""
-    value = re.sub(r"^\([\w :]+\)|(?<=\d)[ul]+$", "", argument)
-    return {"true": "1", "false": "0"}.get(value, value)
+    One edit can change a launch together with its kernel, so one that only now fails is left out.
+    """
+    if old.host is None:
+        return new
+    then, now = Launches(old), Launches(replace(new, host=old.host))
+    kept = tuple(
+        replace(each, place=place)
+        for each in old.host.launches
+        if (place := move(each.place)) and (then.failure(each) or not now.failure(each))
+    )
+    return replace(new, host=replace(old.host, launches=kept, is_stale=True))

@@ -28,7 +28,7 @@ def next_step(usage: Usage, block: int) -> str | None:
 
 
 def _smaller_usage(arch: ArchLimits, usage: Usage, block: int, now: Occupancy) -> str | None:
-    if {"warps", "blocks"} & set(now.limiters):
+    if {"warps", "blocks", "tensor memory"} & set(now.limiters):
         return None
     wanted = now.blocks_per_sm + 1
     changes = []

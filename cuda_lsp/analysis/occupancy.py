@@ -8,6 +8,7 @@ from msgspec import Struct
 from cuda_lsp.analysis.architectures import (
     MAX_REGISTERS_PER_THREAD,
     MAX_THREADS_PER_BLOCK,
+    VIRTUAL_RESOURCES_PER_SM,
     WARP_SIZE,
     ArchLimits,
     limits,
@@ -24,13 +25,14 @@ class Usage(Struct, frozen=True):
     smem: int = 0
     dynamic_smem: int = 0
     barriers: int = 0
+    virtual_resources: int = 0
 
 
 class Occupancy(Struct, frozen=True):
     blocks_per_sm: int  # 0 where the kernel cannot launch
     warps: int
     max_warps: int
-    limiters: tuple[str, ...]  # of "registers", "shared memory", "barriers", "warps", "blocks"
+    limiters: tuple[str, ...]  # keys of `block_ceilings`
 
     @property
     def percent(self) -> float:
@@ -95,6 +97,8 @@ def block_ceilings(arch: ArchLimits, usage: Usage, block: int) -> dict[str, int]
         ceilings["shared memory"] = arch.smem_per_sm // allocated if smem <= arch.max_smem_per_block else 0
     if usage.barriers and arch.barriers_per_sm:
         ceilings["barriers"] = arch.barriers_per_sm // usage.barriers
+    if usage.virtual_resources:
+        ceilings["tensor memory"] = VIRTUAL_RESOURCES_PER_SM // usage.virtual_resources
     ceilings["warps"] = arch.max_threads_per_sm // WARP_SIZE // warps_in(block)
     ceilings["blocks"] = arch.max_blocks_per_sm
     return ceilings

@@ -1,6 +1,5 @@
 """Sums a function's SASS up by inline chain."""
 
-import hashlib
 import math
 import re
 from collections import Counter
@@ -9,6 +8,7 @@ from functools import cache
 
 from msgspec.structs import replace
 
+from cuda_lsp.analysis.code_digest import ConstantData, code_digest
 from cuda_lsp.analysis.induction import counter_step
 from cuda_lsp.analysis.ptx_facts import PtxFacts
 from cuda_lsp.isa.function import MachineFunction
@@ -24,12 +24,14 @@ _GLOBAL = {"LDG": Tag.GLOBAL_LOAD, "LDGSTS": Tag.GLOBAL_LOAD, "STG": Tag.GLOBAL_
 _WORK = {"STG", "STS", "FFMA", "DFMA", "HMMA", "IMMA"}  # what unrolling copies and nothing adds
 _WIDTH_OR_SHAPE = re.compile(r"[US]?(?:8|16)|\d{2,}|\d+x\d+x\d+")
 _DIVISION_HELPER = re.compile(r"__cuda_sm\d+_(?:div|rem)_[su]\d+")
-# Slots of the unit's address table and helper numbers depend on what else is in the unit.
-_UNSTABLE = re.compile(r"`\([^.][^)]*\)|c\[0x4\]\[\w+\]")
-_SLOT_IN_REGISTER = re.compile(r"MOV (R\d+), \w+(?=\n(?:.*\n){0,60}?.*c\[0x4\]\[\1\])")
 
 
-def summarize(function: MachineFunction, chain_of: Callable[[Frames], Chain], ptx: PtxBlocks) -> Code:
+def summarize(
+    function: MachineFunction,
+    chain_of: Callable[[Frames], Chain],
+    ptx: PtxBlocks,
+    constants: Callable[[], ConstantData],
+) -> Code:
     """Without PTX, nothing says why local memory or doubles are used."""
     instructions = function.instructions
     chains, callers = _chains(function, chain_of)
@@ -73,7 +75,7 @@ def summarize(function: MachineFunction, chain_of: Callable[[Frames], Chain], pt
             Cost(chain, routine, sizes[slot], counts[slot]) for (chain, routine), slot in slots.items()
         ),
         loops=tuple(_loop(instructions, branch, body, chains, cost_of) for branch, body in loops.items()),
-        digest=_digest(texts),
+        digest=code_digest("\n".join(texts), {each.symbol for each in routines}, constants),
         register_split=_register_split(instructions),
         packed_listing=pack(Listing(addresses, texts, cost_of, spills, labels, [])),
         packed_ptx=pack([block for block in ptx if block.text]),
@@ -160,13 +162,6 @@ def _chains(
 def _register_split(instructions: Sequence[Instruction]) -> tuple[int, ...]:
     counts = (each.operands[-1] for each in instructions if each.mnemonic.opcode.name == "USETMAXREG")
     return tuple(dict.fromkeys(int(count.value) for count in counts if isinstance(count, Immediate)))
-
-
-def _digest(texts: list[str]) -> str:
-    text = "\n".join(texts)
-    if "c[0x4][R" in text:
-        text = _SLOT_IN_REGISTER.sub("", text)
-    return hashlib.blake2b(_UNSTABLE.sub("", text).encode(), digest_size=12).hexdigest()
 
 
 def _loop_bodies(function: MachineFunction) -> Iterator[tuple[int, list[int]]]:

@@ -1,10 +1,11 @@
 """A unit's PTX, and what ptxas has made of each of its functions so far."""
 
+import os
 from collections.abc import Iterable, Sequence
-
-from msgspec import Struct
+from functools import cached_property
 
 from cuda_lsp.backends.job import Job
+from cuda_lsp.backends.plan import CUBIN
 from cuda_lsp.binaries.ptxas_log import parse_log
 from cuda_lsp.binaries.ptxas_messages import placed
 from cuda_lsp.host.cache import key_of
@@ -12,13 +13,19 @@ from cuda_lsp.host.failures import Output, StepFailed
 from cuda_lsp.isa.ptx import Module, Slice
 from cuda_lsp.model.binary import Assembled, Function, LinkEffect, Message
 from cuda_lsp.model.figures import ModuleFigures, PtxasLog
+lazy from cuda_lsp.binaries.cubin import CubinFile
 
 _SYSTEM_CALLS = frozenset({"vprintf", "malloc", "free", "__assertfail"})  # the driver's, and never linked in
 
 
-class Cubin(Struct, frozen=True):
-    folder: str
-    slices: Sequence[Slice]  # those of its functions that it was made for
+class Cubin:
+    def __init__(self, folder: str, slices: Sequence[Slice]) -> None:
+        self.folder = folder
+        self.slices = slices  # those of its functions that it was made for
+
+    @cached_property
+    def file(self) -> CubinFile:
+        return CubinFile(os.path.join(self.folder, CUBIN))
 
 
 class Assembly:
@@ -50,13 +57,18 @@ class Assembly:
         missing = any(each.function.is_kernel and each.symbol not in counted for each in listed)
         if output.blames_the_machine or ((output.status or missing) and not errors):
             raise StepFailed(f"ptxas failed: {output.summary}")
+        # ptxas does not print a kernel's claim on tensor memory.
+        file = cubin.file if "tcgen05." in ptx and not errors else None
         for each in listed:
             if found := figures.get(each.symbol):
                 copies = {callee.symbol for callee in found.callees}
                 members = (member.symbol for member in each.members[1:] if member.symbol not in copies)
                 callees = (*found.callees, *(figures[symbol] for symbol in members if symbol in figures))
                 self.results[each.symbol] = Assembled(
-                    found.resources, callees, tuple(notes.get(each.symbol, ()))
+                    found.resources,
+                    callees,
+                    tuple(notes.get(each.symbol, ())),
+                    virtual_resources=file.virtual_resources(each.symbol) if file else 0,
                 )
         self.errors += errors
         if not errors:
@@ -71,8 +83,10 @@ class Assembly:
             places=each.places,
             definitions=each.definitions,
             max_threads=each.function.max_threads,
+            directives=each.function.directives,
             dynamic_smem=each.uses_dynamic_smem,
             assembled=self.results[each.symbol],
+            has_bounded_stack=not each.may_grow_stack,
             link_effects=frozenset(self._link_effects(each))
             if self._job.command.relocatable
             else frozenset(),

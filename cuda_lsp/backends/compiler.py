@@ -15,6 +15,7 @@ from cuda_lsp.backends.assembly import Assembly, Cubin
 from cuda_lsp.backends.backend import Compilation, Publish
 from cuda_lsp.backends.disassembly import Disassembly, add_checksums
 from cuda_lsp.backends.fingerprint import Fingerprint, Reads
+from cuda_lsp.backends.host_pass.run import MAY_LAUNCH, host_pass
 from cuda_lsp.backends.incremental.backend import History, IncrementalBackend
 from cuda_lsp.backends.incremental.pool import PreamblePool
 from cuda_lsp.backends.incremental.shortcuts import known_to_hold
@@ -27,10 +28,11 @@ from cuda_lsp.backends.tools import ToolFinder, Tools
 from cuda_lsp.backends.translation_unit import TranslationUnit
 from cuda_lsp.host.cache import Cache, key_of
 from cuda_lsp.host.failures import StepFailed, check_disk, naming_the_cause
+from cuda_lsp.host.files import text_of
 from cuda_lsp.host.processes import Priority, Runner
-from cuda_lsp.model.binary import Binary, Shortcut, Sources, Stage
+from cuda_lsp.model.binary import Binary, HostCode, Shortcut, Sources, Stage
 from cuda_lsp.model.compile_input import CompileInput, Focus
-from cuda_lsp.model.errors import Fault
+from cuda_lsp.model.errors import Fault, UserError
 from cuda_lsp.settings import Settings
 from cuda_lsp.syntax.compiler_output import missing_include
 
@@ -108,7 +110,7 @@ class Compiler:
                 await asyncio.to_thread(add_checksums, plain.assembly, cubin)
             _log_compile(job, "audit", "plain nvcc")
             if (difference := audit.difference(ours, _updated(plain.binary, plain.assembly))) is None:
-                confirmed = replace(ours, launches=plain.binary.launches, shortcuts=frozenset())
+                confirmed = replace(ours, shortcuts=frozenset())
                 await asyncio.to_thread(self._save_code, confirmed, {each.symbol for each in ours.functions})
                 await self._keep(job, memory, Compilation(confirmed, plain.unit))
                 return None
@@ -123,6 +125,22 @@ class Compiler:
             return plain.binary
 
         return await self._attempt(given, memory, None, Priority.BACKGROUND, work)
+
+    async def host_code(self, given: CompileInput, priority: Priority = Priority.FOREGROUND) -> HostCode:
+        """The unit's launches. Where they cannot be had, it says why."""
+        unit = given.command.unit
+
+        async def work(job: Job) -> HostCode:
+            found = await host_pass(job, await self.finder.host_plan(job.tools), self._store)
+            _log.info("Launches of %s: %d in %.2f s", unit, len(found.launches), job.seconds)
+            return found
+
+        try:
+            return await self._attempt(given, _UnitState(), None, priority, work)
+        except UserError as error:
+            _log.info("The launches of %s are not known: %s", unit, error)
+            # A reader misses them only in a file that shows one.
+            return HostCode(problem=str(error) if MAY_LAUNCH.search(text_of(unit, given.texts)) else "")
 
     async def sources(self, given: CompileInput, priority: Priority = Priority.FOREGROUND) -> Sources:
         """What a compile would read, from the preprocessor alone. An error cuts it short."""
@@ -211,7 +229,7 @@ class Compiler:
             )
             try:
                 return await backend.compile(job, publish)
-            except (StepFailed, FileNotFoundError) as failure:
+            except (StepFailed, FileNotFoundError, FileExistsError) as failure:
                 _log.info("%s: plain nvcc takes over. %s", job.unit, failure)
         return await PlainBackend().compile(job, publish)
 

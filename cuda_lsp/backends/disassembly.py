@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 from collections.abc import Awaitable, Callable, Sequence
 from typing import IO
 
@@ -21,7 +20,6 @@ from cuda_lsp.isa.ptx import Slice
 from cuda_lsp.model.binary import Place
 from cuda_lsp.model.code import Chain, Code
 from cuda_lsp.model.errors import Fault
-lazy from cuda_lsp.binaries.cubin import CubinFile
 
 _NOTHING_BY_LINE = "so nothing is known about single lines"
 
@@ -57,7 +55,7 @@ class Disassembly:
 
         def read(symbol: str, text: str) -> None:
             if each := slices.pop(symbol, None):
-                self._results[symbol] = replace(self._results[symbol], code=_code(each, text))
+                self._results[symbol] = replace(self._results[symbol], code=_code(each, text, cubin))
 
         programs = disassembler.by_spill_marks(tools.disassemblers, tools.version[0])
         try:
@@ -88,7 +86,7 @@ class Disassembly:
             return await self._nvdisasm(programs, flags, cubin, Step.LIVE)
         except Unreadable:
             # CUDA 12's nvdisasm gives up on a whole cubin for one kernel that has all registers.
-            indexes = CubinFile(os.path.join(cubin.folder, CUBIN)).symbol_indexes
+            indexes = cubin.file.symbol_indexes
             others = [
                 str(indexes[each.symbol])
                 for each in cubin.slices
@@ -111,16 +109,17 @@ class Disassembly:
 
 
 def add_checksums(assembly: Assembly, cubin: Cubin) -> None:
-    file = CubinFile(os.path.join(cubin.folder, CUBIN))
     for each in cubin.slices:
         assembly.results[each.symbol] = replace(
-            assembly.results[each.symbol], checksum=file.checksum(each.symbol)
+            assembly.results[each.symbol], checksum=cubin.file.checksum(each.symbol)
         )
 
 
-def _code(each: Slice, text: str) -> Code:
+def _code(each: Slice, text: str, cubin: Cubin) -> Code:
     def chain_of(frames: Frames) -> Chain:
         places = (Place(each.module.file_named(file), line) for file, line in frames)
         return tuple(each.index[place] for place in places if place in each.index)
 
-    return summarize(nvdisasm.parse_function(text), chain_of, each.blocks())
+    return summarize(
+        nvdisasm.parse_function(text), chain_of, each.blocks(), lambda: cubin.file.constants(each.symbol)
+    )

@@ -65,6 +65,7 @@ def fingerprint(reads: Reads, search_path: Iterable[str], texts: Mapping[str, st
     names = {part for path in (*reads.own, *reads.system, *probed) for part in path.split(os.sep)}
     seen: set[str] = set()
     present = {path for folder in folders for path in _present(folder, names, seen)}
+    present.update(path for path in texts if os.path.basename(path) in names and not os.path.exists(path))
     outward = (name for name in probed if ".." in name or os.path.isabs(name))
     present.update(filter(os.path.exists, (os.path.join(each, name) for name in outward for each in folders)))
     system = [(path, signature(path), os.path.normpath(path) in texts) for path in reads.system]

@@ -38,6 +38,7 @@ class Step(Enum):
     NVCC = "nvcc"
     LINES = "lines"
     LIVE = "live registers"
+    HOST_COMPILER = "host compiler"
 
 
 class Restart(Exception):

@@ -18,7 +18,7 @@ from cuda_lsp.syntax.line_directives import has_line_directives, true_place
 def read_unit(job: Job, text: bytes) -> TranslationUnit:
     """With all that `compilation` will ask of it. Call it off the event loop."""
     unit = TranslationUnit(job, text)
-    _ = unit.launches, unit.tile_kernels
+    _ = unit.tile_kernels
     return unit
 
 
@@ -42,7 +42,6 @@ def compilation(
         functions=assembly.functions() if assembly else (),
         messages=messages,
         module=(assembly and assembly.figures) or ModuleFigures(),
-        launches=unit.launches,
         tile_kernels=unit.tile_kernels,
         shortcuts=frozenset(shortcuts),
         failed=failed,

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from cuda_lsp.backends.toolchain import path_of
+from cuda_lsp.host.environment import path_of
 from cuda_lsp.host.system import find_program
 
 # Stand-ins: no name from the project reaches nvcc's shell.
@@ -30,6 +30,20 @@ def listed_variables(dryrun: str) -> dict[str, str]:
     return {m[1]: m[2].strip() for line in _listed(dryrun) if (m := _ASSIGNMENT.fullmatch(line))}
 
 
+def listed_commands(dryrun: str) -> list[str]:
+    cicc = listed_variables(dryrun).get("CICC_PATH", "$")
+    lines = (line for line in _listed(dryrun) if not (_ASSIGNMENT.fullmatch(line) or line.startswith("rm ")))
+    return [line.replace("$CICC_PATH", cicc) for line in lines]
+
+
+def words_of(command: str) -> list[str]:
+    """Empty for one that needs a shell."""
+    try:
+        return [] if re.search(r"[$`|;&<>]", command) else shlex.split(command)
+    except ValueError:
+        return []
+
+
 def include_folders(variables: Mapping[str, str]) -> tuple[str, ...]:
     text = f"{variables.get('INCLUDES', '')} {variables.get('SYSTEM_INCLUDES', '')}"
     words = (word.removeprefix("-I") for word in re.findall(r'"([^"]+)"', text))
@@ -44,14 +58,11 @@ def read_plan(dryrun: str, environment: dict[str, str]) -> Plan | None:
         environment[name] = os.pathsep.join(
             filter(os.path.isabs, environment.get(name, "").split(os.pathsep))
         )
-    lines = [
-        line for line in _listed(dryrun) if not _ASSIGNMENT.fullmatch(line) and not line.startswith("rm ")
-    ]
-    lines = [line.replace("$CICC_PATH", variables.get("CICC_PATH", "$")) for line in lines]
-    if len(lines) != 3 or any(re.search(r"[$`|;&<>]", line) for line in lines):
+    steps = [words_of(line) for line in listed_commands(dryrun)]
+    if len(steps) != 3 or not all(steps):
         return None
+    host, cicc, ptxas = steps
     try:
-        host, cicc, ptxas = steps = [shlex.split(line) for line in lines]
         preprocessed, ptx = host[host.index("-o") + 1], cicc[cicc.index("-o") + 1]
     except ValueError, IndexError:
         return None

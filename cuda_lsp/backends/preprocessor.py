@@ -82,9 +82,11 @@ class Preprocessed(Struct, frozen=True):
 async def preprocess(job: Job) -> Preprocessed:
     if (plan := job.tools.plan) is None:
         return await run_nvcc(job, "-E", CUBIN)
-    return await _run(
-        job, lambda folder: with_source(plan.preprocess, folder.main()), Step.PREPROCESSOR, ".ii"
-    )
+    return await run_preprocessor(job, plan.preprocess)
+
+
+async def run_preprocessor(job: Job, step: tuple[str, ...]) -> Preprocessed:
+    return await _run(job, lambda folder: with_source(step, folder.main()), Step.PREPROCESSOR, ".ii")
 
 
 async def run_nvcc(job: Job, option: str, preprocessed_ending: str) -> Preprocessed:

@@ -1,4 +1,4 @@
-"""Finds nvcc and nvdisasm, and the environment to run them in."""
+"""Finds nvcc and nvdisasm."""
 
 import glob
 import os
@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Collection, Iterator, Sequence
 
+from cuda_lsp.host.environment import path_of, safe_environment, usable_folders
 from cuda_lsp.host.system import find_program
 from cuda_lsp.model.errors import UserError
 
@@ -22,24 +23,6 @@ _INSTALL_FOLDERS = (
     "/opt/nvidia/hpc_sdk/*/*/compilers/bin",
     "C:/Program Files/NVIDIA GPU Computing Toolkit/CUDA/v*/bin",
 )
-# The Command already holds what the first three add; the others make the host compiler write files.
-_DROPPED_VARIABLES = {"NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"}
-_DROPPED_VARIABLES |= {"DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES"}
-
-
-def safe_environment(barred: Collection[str]) -> dict[str, str]:
-    """This process's environment, less the barred search entries and those for the working folder."""
-    environment = {name: value for name, value in os.environ.items() if name not in _DROPPED_VARIABLES}
-    for name in ("PATH", "LD_LIBRARY_PATH"):
-        folders = environment.pop(name, "").split(os.pathsep)
-        if kept := _usable(folders, barred):
-            environment[name] = os.pathsep.join(kept)
-    # Tools run in a scratch folder, and what they leave there goes with it.
-    return environment | {"TMPDIR": ".", "TEMP": ".", "TMP": ".", "LC_ALL": "C"}
-
-
-def path_of(environment: dict[str, str]) -> list[str]:
-    return [folder for folder in environment.get("PATH", "").split(os.pathsep) if folder]
 
 
 def find_nvcc(named: str | None, barred: Collection[str] = ()) -> tuple[str, str]:
@@ -51,7 +34,7 @@ def find_nvcc(named: str | None, barred: Collection[str] = ()) -> tuple[str, str
             return found, "named by the settings or the build"
         raise UserError(f"The nvcc setting names {named}, which is not a program.")
     for origin, folders in _places(path):
-        if found := find_program("nvcc", _usable(folders, barred)):
+        if found := find_program("nvcc", usable_folders(folders, barred)):
             return found, origin
     if found := find_program("nvcc", wheel_folders()):
         return found, "the [toolkit] wheels"
@@ -79,10 +62,6 @@ def _places(path: list[str]) -> Iterator[tuple[str, list[str]]]:
     yield "PATH", path
     yield "CONDA_PREFIX", [os.path.join(os.environ.get("CONDA_PREFIX", ""), "bin")]
     yield "an install folder", [found for pattern in _INSTALL_FOLDERS for found in _newest_first(pattern)]
-
-
-def _usable(folders: list[str], barred: Collection[str]) -> list[str]:
-    return [folder for folder in folders if os.path.isabs(folder) and folder not in barred]
 
 
 def _newest_first(pattern: str) -> list[str]:

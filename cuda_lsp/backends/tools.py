@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from cuda_lsp.backends import toolchain
+from cuda_lsp.backends.host_pass.plan import HostPlan, read_host_plan
 from cuda_lsp.backends.plan import (
     CUBIN,
     RESPONSE_FILE,
@@ -21,6 +22,7 @@ from cuda_lsp.backends.plan import (
 )
 from cuda_lsp.host import system
 from cuda_lsp.host.cache import key_of
+from cuda_lsp.host.environment import path_of, safe_environment
 from cuda_lsp.host.failures import Output
 from cuda_lsp.host.files import signature
 from cuda_lsp.host.processes import Runner
@@ -46,6 +48,10 @@ class Tools(Struct, frozen=True):
     identity: str  # changes with any program, flag or variable that can change a result
 
     @property
+    def programs_state(self) -> str:
+        return _state(self.programs)
+
+    @property
     def toolkit(self) -> str:
         return "CUDA " + ".".join(map(str, self.version))
 
@@ -54,6 +60,7 @@ class ToolFinder:
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
         self._known: dict[object, tuple[Tools, str]] = {}
+        self._host_dryruns: dict[str, str] = {}  # by `Tools.identity`
         self._local_target: asyncio.Task[Target | None] | None = None
 
     async def tools(self, command: Command, target: Target) -> Tools:
@@ -72,24 +79,39 @@ class ToolFinder:
             tools = await self._ask(command, target, staged)
             if len(self._known) > _MAX_REMEMBERED:
                 self._known.clear()
+                self._host_dryruns.clear()
             self._known[question] = tools, _state(tools.programs)
         return tools
+
+    async def host_plan(self, tools: Tools) -> HostPlan:
+        """Raises UserError where there is none."""
+        if tools.identity not in self._host_dryruns:
+            arguments = ("-c" if word == "-cubin" else word for word in tools.arguments)
+            dryrun = await self._run([tools.nvcc, "--dryrun", *arguments, SOURCE], tools.environment)
+            if dryrun.status:
+                raise UserError(f"nvcc does not list its host steps ({dryrun.summary})")
+            self._host_dryruns[tools.identity] = dryrun.log
+        return read_host_plan(self._host_dryruns[tools.identity], tools.environment)
 
     async def targets(self, command: Command) -> tuple[tuple[Target, ...], str]:
         """The architectures to compile for, and why."""
         if command.targets:
             return command.targets, "configured"
         if self._local_target is None:
-            self._local_target = asyncio.create_task(
-                self._ask_gpu(toolchain.safe_environment(command.barred))
-            )
+            self._local_target = asyncio.create_task(self._ask_gpu(safe_environment(command.barred)))
         if local := await asyncio.shield(self._local_target):
             return (local,), "the local GPU"
         return (DEFAULT_TARGET,), "the default: none is configured and no GPU was found"
 
+    async def every_target(self, command: Command) -> Sequence[Target]:
+        """Where the build has `all`, the editor shows the local GPU's, but a gate needs each."""
+        names = [] if command.targets else await self._built_archs(command)
+        every = [Target(name, name.replace("compute", "sm")) for name in names]
+        return every or (await self.targets(command))[0]
+
     async def _ask(self, command: Command, target: Target, staged: bool) -> Tools:
         nvcc, origin = toolchain.find_nvcc(command.nvcc, command.barred)
-        environment = toolchain.safe_environment(command.barred)
+        environment = safe_environment(command.barred)
         about = await self._run([nvcc, "--version"], environment)
         release = re.search(r"release [\d.]+, V(\d+)\.(\d+)\.(\d+)", about.log)
         if release is None:
@@ -118,13 +140,11 @@ class ToolFinder:
         plan = read_plan(dryrun.log, environment) if dryrun.status == 0 else None
         steps = [plan.preprocess, plan.front_end, plan.assemble] if plan else []
         disassemblers = toolchain.find_disassemblers(own, environment)
-        others = [
-            system.find_program(name, [*own, *toolchain.path_of(environment)]) for name in ("ptxas", "gcc")
-        ]
+        others = [system.find_program(name, [*own, *path_of(environment)]) for name in ("ptxas", "gcc")]
         programs = (nvcc, *(step[0] for step in steps), *filter(None, others), *disassemblers)
         includes = [environment.get(name) for name in INCLUDE_VARIABLES]
         folders = include_folders(variables) or (os.path.realpath(os.path.join(own[0], "..", "include")),)
-        arch_list = await self._arch_list(nvcc, command, target, environment)
+        arch_list = await self._arch_list(command, target)
         return Tools(
             nvcc=nvcc,
             origin=origin,
@@ -140,22 +160,22 @@ class ToolFinder:
             identity=key_of(version, arguments, steps, staged, _state(programs), includes, arch_list),
         )
 
-    async def _arch_list(
-        self, nvcc: str, command: Command, target: Target, environment: dict[str, str]
-    ) -> str:
+    async def _arch_list(self, command: Command, target: Target) -> str:
         """Empty for an architecture that the build lacks: that one is compiled as if it were the only one."""
-        numbers: set[int] = set()
-        for name in command.built_archs:
-            if name.startswith("all"):
-                host = ["-ccbin", command.host_compiler] if command.host_compiler else []
-                listed = await self._run(
-                    [nvcc, *host, "--dryrun", "-fatbin", f"-arch={name}", SOURCE], environment
-                )
-                numbers.update(map(int, re.findall(r"-D__CUDA_ARCH__=(\d+)", listed.log)))
-            else:
-                numbers.add(_arch_number(name))
+        numbers = set(map(_arch_number, await self._built_archs(command)))
         is_one_of_several = len(numbers) > 1 and _arch_number(target.virtual) in numbers
         return ",".join(map(str, sorted(numbers))) if is_one_of_several else ""
+
+    async def _built_archs(self, command: Command) -> list[str]:
+        """With what `all` and `all-major` stand for."""
+        found = [name for name in command.built_archs if not name.startswith("all")]
+        for name in set(command.built_archs) - set(found):
+            nvcc, _ = toolchain.find_nvcc(command.nvcc, command.barred)
+            host = ["-ccbin", command.host_compiler] if command.host_compiler else []
+            argv = [nvcc, *host, "--dryrun", "-fatbin", f"-arch={name}", SOURCE]
+            listed = await self._run(argv, safe_environment(command.barred))
+            found += re.findall(r"-arch (compute_\w+)", listed.log)
+        return found
 
     async def _explain_refusal(
         self, nvcc: str, version: tuple[int, ...], target: Target, dryrun: Output, environment: dict[str, str]
@@ -172,7 +192,7 @@ class ToolFinder:
             raise UserError(f"nvcc refuses these flags: {fatal[1]}")
 
     async def _ask_gpu(self, environment: dict[str, str]) -> Target | None:
-        program = system.find_program("nvidia-smi", [*toolchain.path_of(environment), "/usr/lib/wsl/lib"])
+        program = system.find_program("nvidia-smi", [*path_of(environment), "/usr/lib/wsl/lib"])
         if program is None:
             return None
         try:

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Collection, Iterable
-from functools import cache, cached_property
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -11,10 +11,7 @@ from cuda_lsp.backends.fingerprint import Reads, facts_of
 from cuda_lsp.backends.job import Job, Restart
 from cuda_lsp.backends.preprocessor import reads_of
 from cuda_lsp.host.files import is_within, parents
-from cuda_lsp.model.binary import Launch, Place, Sources
-from cuda_lsp.syntax import source
-from cuda_lsp.syntax.launches import find_launches
-from cuda_lsp.syntax.macros import names_that_depend_on
+from cuda_lsp.model.binary import Place, Sources
 from cuda_lsp.syntax.preprocessed import OwnCode
 
 # A library's own repository has it beside its examples, under the same root. Its size tells it from them.
@@ -45,23 +42,6 @@ class TranslationUnit:
     @cached_property
     def code(self) -> OwnCode:
         return own_code(self._job, self.text, self.sources.own, self.sources.libraries)
-
-    @cached_property
-    def launches(self) -> tuple[Launch, ...]:
-        job = self._job
-        lines_of = cache(lambda path: job.text_of(path).split("\n"))
-
-        @cache
-        def doubtful_names() -> set[str]:
-            """The host pass may read these otherwise than the device pass did."""
-            texts = [job.text_of(path) for path in self.sources.own.keys() - self.sources.libraries]
-            return names_that_depend_on("__CUDA_ARCH__", texts)
-
-        def differs_on_host(place: Place) -> bool:
-            line = "".join(lines_of(place.file)[place.line - 1 : place.line])
-            return not doubtful_names().isdisjoint(source.tokens(line))
-
-        return find_launches(self.code, differs_on_host)
 
     @cached_property
     def tile_kernels(self) -> tuple[tuple[str, Place], ...]:

@@ -93,7 +93,7 @@ def _function(cubin: CubinFile, symbol: str, machine: MachineFunction, path: str
     starts = {
         routine.symbol.removeprefix(f"${symbol}$"): first_place(routine) for routine in machine.routines
     }
-    code = summarize(machine, chain_of, [])
+    code = summarize(machine, chain_of, [], lambda: cubin.constants(symbol))
     own, *called = [_spills(machine, routine) for routine in machine.routines] or [Resources()]
     stack, total = (
         cubin.attribute(kind, symbol) or 0 for kind in (Attribute.FRAME_SIZE, Attribute.MIN_STACK_SIZE)
@@ -121,7 +121,8 @@ def _function(cubin: CubinFile, symbol: str, machine: MachineFunction, path: str
         max_threads=cubin.attribute(Attribute.MAX_THREADS, symbol)
         or cubin.attribute(Attribute.REQNTID, symbol),
         dynamic_smem=True,  # a cubin does not say, so occupancy is an upper bound
-        assembled=Assembled(resources, callees, code=code),
+        assembled=Assembled(resources, callees, code=code, virtual_resources=cubin.virtual_resources(symbol)),
+        has_bounded_stack=total != _UNBOUNDED_STACK,
     )
 
 

@@ -11,8 +11,10 @@ from math import prod
 
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
-from elftools.elf.sections import Section, SymbolTableSection
+from elftools.elf.relocation import RelocationSection
+from elftools.elf.sections import Section, Symbol, SymbolTableSection
 
+from cuda_lsp.analysis.code_digest import ConstantData
 from cuda_lsp.host.files import read_bytes, unreadable
 from cuda_lsp.model.errors import Fault
 
@@ -25,9 +27,11 @@ class Attribute(IntEnum):
     FRAME_SIZE = 0x11
     MIN_STACK_SIZE = 0x12
     REGCOUNT = 0x2F
+    VRC_CTA_INIT_COUNT = 0x4A
     NUM_BARRIERS = 0x4C
 
 
+_LITERAL = re.compile(r"\$str(?:\$\d+)?$|__unnamed_\d+$")
 _SIZED_FORMAT = 4  # any other has its value in the attribute's head
 
 
@@ -46,9 +50,7 @@ class CubinFile:
 
     @cached_property
     def symbol_indexes(self) -> dict[str, int]:
-        table = self._sections.get(".symtab")
-        symbols = table.iter_symbols() if isinstance(table, SymbolTableSection) else ()
-        return {symbol.name: index for index, symbol in enumerate(symbols)}
+        return {symbol.name: index for index, symbol in enumerate(self._symbols)}
 
     @property
     def is_relocatable(self) -> bool:
@@ -75,10 +77,40 @@ class CubinFile:
         parts = (self._data(f"{kind}.{symbol}") for kind in (".text", ".nv.constant2"))
         return hashlib.blake2b(b"".join(parts), digest_size=12).hexdigest()
 
+    def constants(self, symbol: str) -> ConstantData:
+        return ConstantData(self._slots, self._literals, self._data(f".nv.constant2.{symbol}"))
+
+    @cached_property
+    def _slots(self) -> dict[int, str]:
+        tables = (self._sections.get(f".{kind}.nv.constant4") for kind in ("rel", "rela"))
+        return {
+            each["r_offset"]: self._symbols[each["r_info_sym"]].name
+            for table in tables
+            if isinstance(table, RelocationSection)
+            for each in table.iter_relocations()
+        }
+
+    @cached_property
+    def _literals(self) -> dict[str, bytes]:
+        data = self._data(".nv.global.init")
+        return {
+            each.name: data[each["st_value"] :][: each["st_size"]]
+            for each in self._symbols
+            if _LITERAL.search(each.name)
+        }
+
+    @cached_property
+    def _symbols(self) -> list[Symbol]:
+        table = self._sections.get(".symtab")
+        return list(table.iter_symbols()) if isinstance(table, SymbolTableSection) else []
+
     def attribute(self, kind: Attribute, symbol: str) -> int | None:
         """For the two kinds of launch bound, the number of threads."""
         own = (prod(values) for found, values in self._attributes(f".nv.info.{symbol}") if found == kind)
         return next(own, self._by_symbol.get((kind, self.symbol_indexes.get(symbol, -1))))
+
+    def virtual_resources(self, symbol: str) -> int:
+        return self.attribute(Attribute.VRC_CTA_INIT_COUNT, symbol) or 0
 
     @cached_property
     def _by_symbol(self) -> dict[tuple[int, int], int]:

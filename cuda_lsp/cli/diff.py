@@ -1,22 +1,23 @@
 """`cuda-lsp diff`: what a change did to each kernel. The base is compiled from git's copy, in an overlay."""
 
 import argparse
-import asyncio
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from enum import StrEnum
 from itertools import zip_longest
 
 from msgspec import Struct
 
 from cuda_lsp.analysis.instances import Instance, instances_of, match
 from cuda_lsp.cli import COULD_NOT_ANALYSE
-from cuda_lsp.cli.options import add_compile_options, with_workspace
+from cuda_lsp.cli.options import add_compile_options, paths_of, with_workspace
 from cuda_lsp.cli.output import print_json, print_table, printable, report_errors
 from cuda_lsp.cli.progress import for_each
 from cuda_lsp.host.files import shown_path
 from cuda_lsp.ide import markdown as md
 from cuda_lsp.ide.figure_cells import FIGURE_HEADERS, figure_cells
 from cuda_lsp.ide.json_output import figures_json
+from cuda_lsp.ide.provenance import notes
 from cuda_lsp.ide.types import count
 from cuda_lsp.syntax.names import short_name
 from cuda_lsp.workspace import batch
@@ -26,8 +27,14 @@ from cuda_lsp.workspace.workspace import Workspace
 _HEADERS = ("Kernel", "Unit", "Arch", "Change", *FIGURE_HEADERS)
 
 
+class _ChangeKind(StrEnum):
+    CHANGED = "changed"
+    ADDED = "added"
+    REMOVED = "removed"
+
+
 class _Change(Struct, frozen=True):
-    kind: str  # changed, added or removed
+    kind: _ChangeKind
     before: dict[str, object] | None
     after: dict[str, object] | None
     cells: list[str]
@@ -37,10 +44,11 @@ class _Differences(Struct):
     changes: list[_Change]
     identical: int
     errors: list[str]
+    notes: list[str]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="*", default=["."], metavar="PATH", help="files, headers or folders")
+    parser.add_argument("paths", nargs="*", metavar="PATH", help="files, headers or folders")
     parser.add_argument("--base", default="HEAD", metavar="REV", help="the revision to compare with (HEAD)")
     parser.add_argument("--markdown", action="store_true", help="print Markdown, for a pull request")
     add_compile_options(parser)
@@ -51,13 +59,20 @@ def run(args: argparse.Namespace) -> int:
     rows = [change.cells for change in outcome.changes]
     summary = f"{count(len(rows), 'kernel')} changed since {args.base}"
     summary += f"; machine code identical for {outcome.identical}."
+    summary = " ".join([summary, *outcome.notes])
     if args.json:
         kernels = [
             _identity(each) | {"change": each.kind, "before": each.before, "after": each.after}
             for each in outcome.changes
         ]
         print_json(
-            {"base": args.base, "kernels": kernels, "identical": outcome.identical, "errors": outcome.errors}
+            {
+                "base": args.base,
+                "kernels": kernels,
+                "identical": outcome.identical,
+                "errors": outcome.errors,
+                "notes": outcome.notes,
+            }
         )
     elif args.markdown:
         cells = [[md.code(row[0]), md.code(row[1]), *row[2:]] for row in rows]
@@ -72,11 +87,14 @@ def run(args: argparse.Namespace) -> int:
 
 
 async def _diff(workspace: Workspace, args: argparse.Namespace) -> _Differences:
-    paths = list(map(workspace.real_path, args.paths))
+    paths = list(map(workspace.real_path, paths_of(args)))
     folder = paths[0] if os.path.isdir(paths[0]) else os.path.dirname(paths[0])
-    base, outcome = BaseRevision(workspace, folder, args.base), _Differences([], 0, [])
+    base, outcome = BaseRevision(workspace, folder, args.base), _Differences([], 0, [], [])
 
-    async def one(unit: str) -> None:
+    async def reached(item: tuple[str, Collection[str] | None]) -> bool:
+        return await base.is_reached(*item)
+
+    async def compare(unit: str) -> None:
         # One after the other, so that the second assembles only the kernels that differ.
         now = then = batch.Analysed(unit, [], [])
         if os.path.exists(unit) or not base.revision.has(unit):
@@ -84,14 +102,27 @@ async def _diff(workspace: Workspace, args: argparse.Namespace) -> _Differences:
         if not base.revision.lacks(unit):
             then = await base.analyse(unit, now)
         outcome.errors += [*now.errors, *(f"at {args.base}: {error}" for error in then.errors)]
+        outcome.notes += (note for binary in now.binaries for note in notes(binary))
+        outcome.errors += (each for binary in (*now.binaries, *then.binaries) for each in binary.limitations)
         if not (now.errors or then.errors):
-            before, after = ([instances_of(binary) for binary in each.binaries] for each in (then, now))
-            for old, new in zip_longest(before, after, fillvalue=()):
-                _compare(old, new, outcome)
+            for old, new in zip_longest(then.binaries, now.binaries):
+                _compare(instances_of(old) if old else (), instances_of(new) if new else (), outcome)
 
-    units = await asyncio.to_thread(base.units, paths)
-    await for_each(workspace, units, one)
+    # A unit that is named is compared. Any other is, if a change or a named header reaches it.
+    files = [path for path in paths if not os.path.isdir(path)]
+    units = set(filter(workspace.project.is_unit, files))
+    headers = set(files) - units
+    doubtful: list[tuple[str, Collection[str] | None]] = []
+    for path in set(paths) - set(files):
+        doubtful += ((unit, None) for unit in base.units_under(path))
+    if headers:
+        doubtful += ((unit, headers) for unit in base.units_under(base.revision.top))
+    answers = await for_each(workspace, doubtful, reached)
+    found = [item for item, is_reached in zip(doubtful, answers, strict=True) if is_reached]
+    units |= {unit for unit, _ in found} | (set() if any(through for _, through in found) else headers)
+    await for_each(workspace, sorted(units), compare)
     outcome.changes.sort(key=lambda change: (change.cells[1], change.cells[0], change.cells[2]))
+    outcome.notes = sorted(set(outcome.notes))
     return outcome
 
 
@@ -102,12 +133,12 @@ def _compare(before: Sequence[Instance], after: Sequence[Instance], outcome: _Di
         if old and new.has_same_code(old):
             outcome.identical += 1
         else:
-            outcome.changes.append(_change("changed" if old else "added", old, new))
+            outcome.changes.append(_change(_ChangeKind.CHANGED if old else _ChangeKind.ADDED, old, new))
     kept = {id(old) for old in pairs.values()}
-    outcome.changes += [_change("removed", old, None) for old in before if id(old) not in kept]
+    outcome.changes += [_change(_ChangeKind.REMOVED, old, None) for old in before if id(old) not in kept]
 
 
-def _change(kind: str, old: Instance | None, new: Instance | None) -> _Change:
+def _change(kind: _ChangeKind, old: Instance | None, new: Instance | None) -> _Change:
     either = new or old
     assert either
     pairs = zip(figure_cells(old or either), figure_cells(either), strict=True)

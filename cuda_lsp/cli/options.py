@@ -10,6 +10,8 @@ import msgspec
 
 from cuda_lsp.cli.output import print_error
 from cuda_lsp.model.errors import UserError
+from cuda_lsp.project.nvcc_options import NVCC
+from cuda_lsp.project.sources import CUDA_ENDINGS, HOST_ENDINGS
 from cuda_lsp.settings import Settings
 from cuda_lsp.workspace.workspace import Workspace
 
@@ -26,6 +28,15 @@ def add_compile_options(parser: argparse.ArgumentParser, *, json: bool = True) -
     parser.add_argument("--verbose", action="store_true", help="log each compile's route and times")
     if json:
         parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def paths_of(args: argparse.Namespace) -> list[str]:
+    """pre-commit puts the names of files last, even after `--`. Without any, it is the working folder."""
+    words = (each.value for each in NVCC.parse(args.flags) if each.option is None)
+    return [
+        *args.paths,
+        *(word for word in words if word.endswith((*CUDA_ENDINGS, *HOST_ENDINGS)) and word[0] != "-"),
+    ] or ["."]
 
 
 def with_workspace[T](args: argparse.Namespace, work: Callable[[Workspace], Awaitable[T]]) -> T:

@@ -10,7 +10,7 @@ from msgspec import Struct
 from cuda_lsp.analysis.functions import uncalled
 from cuda_lsp.analysis.instances import Instance, instances_of
 from cuda_lsp.cli import COULD_NOT_ANALYSE
-from cuda_lsp.cli.options import add_compile_options, with_workspace
+from cuda_lsp.cli.options import add_compile_options, paths_of, with_workspace
 from cuda_lsp.cli.output import print_json, print_table, printable, report_errors
 from cuda_lsp.cli.progress import for_each
 from cuda_lsp.host.files import read_source, shown_path
@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
     errors: list[str] = []
 
     async def work(workspace: Workspace) -> list[_FileReport]:
-        files = batch.files_of(workspace, args.paths)
+        files = batch.files_of(workspace, paths_of(args))
         has_idle_core = len(files) < workspace.compiler.runner.jobs
         found = await for_each(
             workspace, files, lambda path: _sections(workspace, path, has_idle_core, errors)

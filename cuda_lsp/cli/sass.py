@@ -24,7 +24,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    analysed = with_workspace(args, lambda workspace: batch.read(workspace, workspace.real_path(args.file)))
+    analysed = with_workspace(
+        args, lambda workspace: batch.read(workspace, workspace.real_path(args.file), launches=False)
+    )
     path = analysed.path
     if report_errors(
         [*analysed.errors, *(note for binary in analysed.binaries for note in binary.limitations)]

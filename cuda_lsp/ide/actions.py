@@ -34,19 +34,16 @@ def diagnostic_actions(analysis: FileAnalysis, diagnostic: Diagnostic) -> Iterat
         yield Action(f"Allow {code} in {definition.name}", (edit,), fixes=diagnostic)
 
 
-def expect_action(analysis: FileAnalysis, group: KernelGroup) -> Action:
-    terms = current_terms(group)
+def expect_actions(analysis: FileAnalysis, group: KernelGroup) -> Iterator[Action]:
+    if not (terms := current_terms(group)):
+        return
     line = group.definition.first_line if group.definition else group.line
     edit = _above(analysis, line, f"expect {terms}")
     for each in analysis.annotations:
-        if (
-            each.verb == "expect"
-            and line <= each.target <= group.line
-            and analysis.outline.lines[each.line - 1][each.column :].startswith("//")
-        ):
+        if each.verb == "expect" and line <= each.target <= group.line and each.column is not None:
             end = len(analysis.outline.lines[each.line - 1])
             edit = Edit((each.line, each.column), (each.line, end), f"// cuda-lsp: expect {terms}")
-    return Action(f"Expect {terms}", (edit,))
+    yield Action(f"Expect {terms}", (edit,))
 
 
 def command_actions(analysis: FileAnalysis, group: KernelGroup, archs: Sequence[str]) -> Iterator[Action]:

@@ -1,7 +1,7 @@
 """`expect no-spill, regs<=168`: reading such terms, holding kernels to them, and writing them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
@@ -10,27 +10,26 @@ from cuda_lsp.ide.file_analysis import FileAnalysis
 from cuda_lsp.ide.groups import KernelGroup
 from cuda_lsp.ide.lookup import is_named
 from cuda_lsp.model.binary import LinkEffect
+from cuda_lsp.model.code import Tag
 from cuda_lsp.model.diagnostic_code import DiagnosticCode
+from cuda_lsp.settings import ExpectRule
 from cuda_lsp.syntax.annotations import Annotation
 from cuda_lsp.syntax.names import short_name
 
-_TERM = re.compile(
-    r"no-spills?|(regs)\s*<=\s*(\d+)|(smem|stack)\s*<=\s*(\d+)\s*(KB?|B)?|(occupancy)\s*>=\s*(\d+(?:\.\d+)?)%?",
-    re.I,
-)
-_FIGURES_OF = {
-    "no-spill": {LinkEffect.SPILLS},
-    "regs": {LinkEffect.REGISTERS},
-    "smem": {LinkEffect.SHARED_MEMORY},
-    "stack": {LinkEffect.STACK},
-    "occupancy": {LinkEffect.REGISTERS, LinkEffect.SHARED_MEMORY},
-}
+NOT_ABOVE_A_KERNEL = "This expectation is not above a kernel."
 _USAGE = "Use no-spill, regs<=N, smem<=N, stack<=N or occupancy>=N, with commas between."
+_SIZE = r"\s*<=\s*(\d{1,18})\s*(KB?|B)?"
 
 
 class Breach(Struct, frozen=True):
     line: int
     message: str
+
+
+class _Term(Struct, frozen=True):
+    pattern: str
+    problem: Callable[[Instance, re.Match[str]], str | None]  # a figure that is not known is one too
+    open_to_linking: set[LinkEffect]
 
 
 def breaches(analysis: FileAnalysis) -> Iterator[Breach]:
@@ -39,21 +38,31 @@ def breaches(analysis: FileAnalysis) -> Iterator[Breach]:
             yield Breach(annotation.line, message)
     for rule in analysis.policy.expectations:
         for group in analysis.groups:
-            named = [each for each in group.everywhere if is_named(each.function, rule.kernel)]
-            for message in _problems(rule.expect, named) if named else ():
-                yield Breach(group.line, f"{message} (from {rule.source})")
+            yield from (Breach(group.line, each) for each in rule_problems(rule, group.everywhere))
+
+
+def rule_problems(rule: ExpectRule, instances: Iterable[Instance]) -> Iterator[str]:
+    if named := [each for each in instances if is_named(each.function, rule.kernel)]:
+        yield from (f"{message} (from {rule.source})" for message in _problems(rule.expect, named))
+
+
+def held_instances(analysis: FileAnalysis, annotation: Annotation) -> list[Instance]:
+    """Those that an `expect` comment stands above."""
+    function = annotation.function
+    lines = range(function.first_line, function.line + 1) if function else (annotation.target,)
+    groups = filter(None, map(analysis.group_by_line.get, lines))
+    return [each for group in groups for each in group.everywhere]
 
 
 def current_terms(group: KernelGroup) -> str:
     """The tightest terms that all its instances meet."""
     instances = group.everywhere
-    terms = [] if any(each.spill for each in instances) else ["no-spill"]
-    terms.append(f"regs<={max(each.registers for each in instances)}")
+    terms = ["no-spill", f"regs<={max(each.registers for each in instances)}"]
     percents = [each.launch_occupancy.occupancy.percent for each in instances if each.launch_occupancy]
-    if len(percents) == len(instances):
-        terms.append(f"occupancy>={round(min(percents))}")
+    terms += [f"occupancy>={round(min(percents))}"] if percents else []
     sizes = {"smem": max(each.smem for each in instances), "stack": max(each.stack for each in instances)}
-    return ", ".join([*terms, *(f"{name}<={size}" for name, size in sizes.items() if size)])
+    terms += (f"{name}<={size}" for name, size in sizes.items() if size)
+    return ", ".join(term for term in terms if not any(_problems(term, instances)))
 
 
 def _annotation_problems(analysis: FileAnalysis, annotation: Annotation) -> Iterator[str]:
@@ -64,55 +73,76 @@ def _annotation_problems(analysis: FileAnalysis, annotation: Annotation) -> Iter
     elif annotation.verb != "expect":
         yield f"Unknown instruction '{annotation.verb}'. Use expect or allow."
     else:
-        function = annotation.function
-        lines = range(function.first_line, function.line + 1) if function else (annotation.target,)
-        groups = [analysis.group_by_line[line] for line in lines if line in analysis.group_by_line]
+        function, instances = annotation.function, held_instances(analysis, annotation)
         # A kernel can be missing from this unit: a template, or one that the preprocessor leaves out.
-        if not groups and not (function and (function.is_kernel or function.is_template)):
-            yield "This expectation is not above a kernel."
-        yield from _problems(annotation.text, [each for group in groups for each in group.everywhere])
+        may_be_kernel = function and (function.is_kernel or (function.is_template and not function.is_device))
+        if not (instances or may_be_kernel):
+            yield NOT_ABOVE_A_KERNEL
+        yield from _problems(annotation.text, instances)
 
 
 def _problems(terms: str, instances: Sequence[Instance]) -> Iterator[str]:
-    for term in (term.strip() for term in terms.split(",")):
-        found = _TERM.fullmatch(term)
-        if found is None:
-            yield f"Cannot read the expectation '{term}'. {_USAGE}"
+    for text in (each.strip() for each in terms.split(",")):
+        read = ((term, found) for term in _TERMS if (found := re.fullmatch(term.pattern, text, re.I)))
+        if (reading := next(read, None)) is None:
+            yield f"Cannot read the expectation '{text}'. {_USAGE}"
             continue
-        broken = [
-            (each, problem)
-            for each in instances
-            if (problem := _problem(found, each) or _open_to_linking(found, each))
-        ]
-        if broken:
+        term, found = reading
+        problems = ((each, term.problem(each, found) or _linking_problem(each, term)) for each in instances)
+        if broken := [(each, problem) for each, problem in problems if problem]:
             (instance, problem), others = broken[0], len(broken) - 1
             more = f", and {others} more" if others else ""
-            name = short_name(instance.name)
-            yield f"Expected {term}, but {name} {problem} on {instance.binary.arch}{more}."
+            name, arch = short_name(instance.name), instance.binary.arch
+            yield f"Expected {text}, but {name} {problem} on {arch}{more}."
 
 
-def _problem(term: re.Match[str], instance: Instance) -> str | None:
-    if term[1]:
-        return f"uses {instance.registers} registers" if instance.registers > int(term[2]) else None
-    if term[3]:
-        size = instance.smem if term[3].lower() == "smem" else instance.stack
-        limit = int(term[4]) * (1024 if (term[5] or "").upper().startswith("K") else 1)
-        return f"uses {size} B of {term[3]}" if size > limit else None
-    if term[6]:
-        if instance.launch_occupancy is None:
-            return "has no known occupancy (it needs __launch_bounds__ or a constant launch)"
-        # A hint shows it rounded, and that figure holds too.
-        percent = instance.launch_occupancy.occupancy.percent
-        return (
-            f"reaches {instance.launch_occupancy.text}"
-            if max(percent, round(percent)) < float(term[7])
-            else None
-        )
-    return f"spills {instance.spill} B" if instance.spill else None
+def _linking_problem(instance: Instance, term: _Term) -> str | None:
+    figures = " and ".join(sorted(term.open_to_linking & instance.function.link_effects))
+    return figures and f"is not linked yet, and linking can raise its {figures}"
 
 
-def _open_to_linking(term: re.Match[str], instance: Instance) -> str | None:
-    figures = _FIGURES_OF[(term[1] or term[3] or term[6] or "no-spill").lower()]
-    if open_figures := sorted(figures & instance.function.link_effects):
-        return f"is not linked yet, and linking can raise its {' and '.join(open_figures)}"
-    return None
+def _spills(instance: Instance, _: re.Match[str]) -> str | None:
+    if instance.spill:
+        return f"spills {instance.spill} B"
+    costs = instance.function.code.costs if instance.function.code else ()
+    return "spills to shared memory" if any(Tag.SPILL_TO_SHARED in cost.counts for cost in costs) else None
+
+
+def _registers(instance: Instance, limit: re.Match[str]) -> str | None:
+    return f"uses {instance.registers} registers" if instance.registers > int(limit[1]) else None
+
+
+def _smem(instance: Instance, limit: re.Match[str]) -> str | None:
+    return f"uses {instance.smem} B of smem" if instance.smem > _bytes(limit) else None
+
+
+def _stack(instance: Instance, limit: re.Match[str]) -> str | None:
+    if instance.stack > _bytes(limit):
+        return f"uses {instance.stack} B of stack"
+    return None if instance.function.has_bounded_stack else "has a stack whose size is decided at run time"
+
+
+def _occupancy(instance: Instance, limit: re.Match[str]) -> str | None:
+    if (known := instance.launch_occupancy) is None:
+        return "has no known occupancy (it needs __launch_bounds__ or a constant launch)"
+    percent = known.occupancy.percent
+    if max(percent, round(percent)) < float(limit[1]):  # a hint shows it rounded, and that figure holds too
+        return f"reaches {known.text}"
+    return (
+        "has no known occupancy (its dynamic shared memory is no constant)" if known.is_upper_bound else None
+    )
+
+
+def _bytes(limit: re.Match[str]) -> int:
+    return int(limit[1]) * (1024 if (limit[2] or "").upper().startswith("K") else 1)
+
+
+_TERMS = (
+    _Term("no-spills?", _spills, {LinkEffect.SPILLS}),
+    _Term(r"regs\s*<=\s*(\d{1,18})", _registers, {LinkEffect.REGISTERS}),
+    _Term(f"smem{_SIZE}", _smem, {LinkEffect.SHARED_MEMORY}),
+    _Term(f"stack{_SIZE}", _stack, {LinkEffect.STACK}),
+    _Term(
+        r"occupancy\s*>=\s*(\d+(?:\.\d+)?)%?", _occupancy, {LinkEffect.REGISTERS, LinkEffect.SHARED_MEMORY}
+    ),
+)

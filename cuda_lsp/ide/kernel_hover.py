@@ -74,8 +74,10 @@ def _occupancy(analysis: FileAnalysis, instance: Instance) -> str:
         source = (
             f"the launch at {md.link(known.launch.place, analysis.path)}"
             if known.launch
-            else "`__launch_bounds__`"
+            else f"`{'__block_size__' if instance.function.directives.block else '__launch_bounds__'}`"
         )
+        if known.launch and instance.binary.host and instance.binary.host.is_stale:
+            source += ", as it was in an earlier text"
         step = next_step(known.usage, known.block)
         text = (
             f"**Occupancy: {known.text}.** {count(result.blocks_per_sm, 'block')} of {known.block} "

@@ -37,12 +37,24 @@ def notes(binary: Binary) -> list[str]:
         for each in binary.command.dropped_that_may_matter
     )
     tiles = (f"{name} is a tile kernel, and those are not analysed." for name, _ in binary.tile_kernels)
-    return [*caveats(binary.command), *dropped, *tiles, *binary.limitations, *binary.remarks]
+    return [
+        *caveats(binary.command),
+        *dropped,
+        *tiles,
+        *_unknown_launches(binary),
+        *binary.limitations,
+        *binary.remarks,
+    ]
+
+
+def _unknown_launches(binary: Binary) -> Iterator[str]:
+    if binary.host and binary.host.problem:
+        yield f"Launches are not known: {binary.host.problem.rstrip('.')}."
 
 
 def provenance(binary: Binary) -> Iterator[str]:
     command = binary.command
-    yield from map(md.plain, (*binary.limitations, *caveats(command)))
+    yield from map(md.plain, (*binary.limitations, *_unknown_launches(binary), *caveats(command)))
     flags = " ".join([f"-arch={binary.arch}", *flags_of(command)])
     flags = flags if len(flags) <= _MAX_FLAGS_LENGTH else f"{flags[:_MAX_FLAGS_LENGTH]}…"
     unit = md.code(os.path.basename(command.unit))

@@ -124,7 +124,8 @@ class Snapshot:
             text = self.lines[line - 1]
             if text != layer.analysis.outline.lines[diagnostic.line - 1]:
                 diagnostic = replace(diagnostic, start=len(text) - len(text.lstrip()), end=len(text))
-            message = diagnostic.message + (" (stale)" if layer.state is State.STALE else "")
+            is_stale = diagnostic.is_stale or layer.state is State.STALE
+            message = diagnostic.message + (" (stale)" if is_stale else "")
             found.setdefault((line, diagnostic.code), replace(diagnostic, line=line, message=message))
         return sorted(found.values(), key=lambda diagnostic: diagnostic.line)
 
@@ -165,7 +166,7 @@ class Snapshot:
                 found += actions.diagnostic_actions(layer.analysis, diagnostic)
         if self.figures and (group := self.group_to_tune(first)):
             if self.figures.state is State.EXACT:
-                found.append(actions.expect_action(self.figures.analysis, group))
+                found += actions.expect_actions(self.figures.analysis, group)
             found += actions.command_actions(self.figures.analysis, group, archs)
         return found
 

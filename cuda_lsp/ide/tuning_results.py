@@ -52,7 +52,7 @@ def _breaks_launch(group: KernelGroup, instances: list[Instance]) -> bool:
 
 def _failures(instances: Sequence[Instance]) -> int:
     return sum(
-        each.launches.failure(launch, each.function) is not None
+        bool(each.launches.limits_broken(launch))
         for each in instances
         for launch in each.launches.of(each.function)
     )

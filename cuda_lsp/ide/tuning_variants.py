@@ -43,6 +43,8 @@ def variants(analysis: FileAnalysis, group: KernelGroup) -> list[Variant]:
 
 def _launch_bounds(analysis: FileAnalysis, group: KernelGroup, definition: Definition) -> Iterator[Variant]:
     bound = group.instances[0].function.max_threads
+    if group.instances[0].function.directives.block:
+        return  # __block_size__ allows no bounds beside it
     if bound and definition.bounds:
         start, end = definition.bounds
         current, gap = _arguments(analysis.text[analysis.text.index("(", start) + 1 : end - 1]), ""
@@ -66,16 +68,21 @@ def _launch_bounds(analysis: FileAnalysis, group: KernelGroup, definition: Defin
 def _block_sizes(group: KernelGroup, current: list[str]) -> list[_BlockSize]:
     """The bound that is there, and that of the largest launch."""
     launched = [
-        threads(launch, each.name) for each in group.everywhere for launch in each.launches.of(each.function)
+        threads(launch, each.function)
+        for each in group.everywhere
+        for launch in each.launches.of(each.function)
     ]
+    # An instance that has no known launch, or whose address is passed on, may be given any block.
+    is_open = not all(launched) or any(each.launches.is_exposed(each.function) for each in group.instances)
+    is_known = not is_open and all(each.launches.of(each.function) for each in group.instances)
     largest = max(filter(None, launched), default=UNKNOWN_BLOCK)
-    caveat = "" if launched and all(launched) else f" (for blocks of up to {largest} threads)"
+    caveat = "" if is_known else f" (for blocks of up to {largest} threads)"
     fitted = _BlockSize(str(largest), largest, caveat)
     if not (bound := group.instances[0].function.max_threads):
         return [fitted]
     kept = _BlockSize(current[0], bound, "")
     # A launch of unknown size may well need the bound that is there.
-    return [kept, fitted] if all(launched) and largest < bound else [kept]
+    return [kept, fitted] if not is_open and largest < bound else [kept]
 
 
 def _block_counts(worst: Instance, block: int) -> list[int]:

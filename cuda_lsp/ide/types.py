@@ -30,6 +30,7 @@ class Diagnostic(Struct, frozen=True):
     severity: Severity
     message: str
     related: tuple[Related, ...] = ()
+    is_stale: bool = False  # although the result that it is part of is not
 
 
 class Edit(Struct, frozen=True):

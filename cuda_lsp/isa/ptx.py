@@ -5,8 +5,10 @@ import re
 from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from math import prod
 
-from cuda_lsp.model.binary import Place
+from cuda_lsp.model.binary import Directives, Place
 from cuda_lsp.model.code import Chain, PtxBlock, PtxBlocks
 from cuda_lsp.syntax.preprocessed import Resolve, unescape
 
@@ -23,7 +25,6 @@ _LOC_FIELDS = re.compile(
 _SERIAL = re.compile(r"(?:\$L__(?:BB|tmp)|__local_depot|// callseq |prototype_)\d+")
 _DEBUG_STRING = re.compile(r"\n(\$L__info_string\d+):")
 _CALLED = re.compile(r"\bcall(?:\.uni)?\s+(?:\([^)]*\),\s*)?([\w$.%]+)")
-_BOUND = re.compile(r"\.(?:maxntid|reqntid) ([\d, ]+)")
 
 type Point = tuple[int, int, int]  # file number, line, column
 
@@ -42,11 +43,29 @@ class PtxFunction:
 
     @property
     def max_threads(self) -> int | None:
-        bound = _BOUND.search(self.text, 0, self.text.find("\n{"))
-        if bound is None:
+        bound = self._extents("maxntid") or self._extents("reqntid")
+        return prod(bound) if bound else None
+
+    @property
+    def directives(self) -> Directives:
+        most = self._extents("maxclusterrank")
+        return Directives(
+            block=self._extents("reqntid"),
+            cluster=self._extents("reqnctapercluster"),
+            max_cluster=most[0] if most else None,
+            grid_counts_clusters=".blocksareclusters" in self._head,
+            is_private=self.text.startswith(".entry") or self.symbol.startswith("__nv_static_"),
+        )
+
+    @cached_property
+    def _head(self) -> str:
+        return self.text[: self.text.find("\n{")]
+
+    def _extents(self, directive: str) -> tuple[int, int, int] | None:
+        if (found := re.search(rf"\.{directive} ([\d, ]+)", self._head)) is None:
             return None
-        x, y, z = (*map(int, bound[1].split(",")), 1, 1)[:3]
-        return x * y * z
+        x, y, z = (*map(int, found[1].split(",")), 1, 1)[:3]
+        return x, y, z
 
 
 class Slice:
@@ -83,6 +102,14 @@ class Slice:
     @cached_property
     def external_calls(self) -> set[str]:
         return {call for member in self.members for call in member.calls} - self.module.functions.keys()
+
+    @property
+    def may_grow_stack(self) -> bool:
+        """Whether its text allows a stack of any size. A call through a pointer may be recursive."""
+        members = self.members
+        return has_recursion(members) or any(
+            each.calls_by_pointer or "\talloca." in each.text for each in members
+        )
 
     @cached_property
     def uses_dynamic_smem(self) -> bool:
@@ -234,6 +261,14 @@ def _function_end(text: str, position: int) -> int:
         if asm_begins <= text.rfind("// end inline asm", start, position):
             return position
     return len(text)
+
+
+def has_recursion(functions: Iterable[PtxFunction]) -> bool:
+    try:
+        TopologicalSorter({each.symbol: each.calls for each in functions}).prepare()
+    except CycleError:
+        return True
+    return False
 
 
 def without_serials(text: str) -> str:

@@ -48,6 +48,7 @@ class Assembled(Struct, frozen=True):
     notes: tuple[Note, ...] = ()
     code: Code | None = None
     checksum: str = ""  # of its bytes in the cubin, for the audit
+    virtual_resources: int = 0  # a block's claim on tensor memory, as the occupancy calculator counts it
 
 
 class LinkEffect(StrEnum):
@@ -57,6 +58,16 @@ class LinkEffect(StrEnum):
     STACK = "stack"
     SPILLS = "spills"
     SHARED_MEMORY = "shared memory"
+
+
+class Directives(Struct, frozen=True):
+    """What a kernel's head says about its launches, besides the most threads."""
+
+    block: tuple[int, int, int] | None = None  # from __block_size__
+    cluster: tuple[int, int, int] | None = None
+    max_cluster: int | None = None
+    grid_counts_clusters: bool = False
+    is_private: bool = False  # no other unit can name it
 
 
 class Function(Struct, frozen=True):
@@ -71,6 +82,8 @@ class Function(Struct, frozen=True):
     dynamic_smem: bool  # it uses `extern __shared__`
     assembled: Assembled
     link_effects: frozenset[LinkEffect] = frozenset()
+    has_bounded_stack: bool = True
+    directives: Directives = Directives()
 
     @property
     def place(self) -> Place:
@@ -85,16 +98,47 @@ class Function(Struct, frozen=True):
         return self.assembled.code
 
 
+type Dims = tuple[int | None, int | None, int | None]
+
+
+class Reach(StrEnum):
+    """What decides whether a launch runs, as far as its unit shows."""
+
+    ALWAYS = "always"
+    SOMETIMES = "sometimes"  # a branch, or an exit in a unit that asks about the device
+    BY_DEVICE = "by device"  # a branch, in a unit that asks about the device or tests `__CUDA_ARCH__`
+
+
 class Launch(Struct, frozen=True):
-    """A `<<<>>>`. A value that is not certain is None."""
+    """One launch, with the constants of one of its callers. A value that is not certain is None."""
 
     place: Place
-    kernel: str  # unqualified
-    arguments: tuple[str | None, ...]  # explicit template arguments
-    block: tuple[int, int, int] | None
-    block_argument: int | None  # the block size is this template argument
+    kernel: str | None  # its symbol in the host code
+    grid: Dims
+    block: Dims
     dynamic_smem: int | None
-    may_opt_in: bool  # the unit calls cudaFuncSetAttribute
+    cluster: Dims | None = None  # None: the launch sets none
+    arguments: tuple[int | float | None, ...] = ()  # one for each of the kernel's parameters, in a `<<<>>>`
+    reach: Reach = Reach.ALWAYS
+    checked: frozenset[int] = frozenset()  # those of its sizes that a branch before it tests
+
+
+class OptIn(Struct, frozen=True):
+    """A call of `cudaFuncSetAttribute`. None is what is not known."""
+
+    kernel: str | None
+    value: int | None
+
+
+class HostCode(Struct, frozen=True):
+    """What a unit's host code does with kernels."""
+
+    launches: tuple[Launch, ...] = ()
+    smem_opt_ins: tuple[OptIn, ...] = ()
+    cluster_opt_ins: tuple[OptIn, ...] = ()
+    exposed: frozenset[str] = frozenset()  # kernels that code which is not seen can get hold of
+    problem: str = ""  # why the launches are not known
+    is_stale: bool = False  # it is of an earlier text
 
 
 class Stage(IntEnum):
@@ -137,7 +181,7 @@ class Binary(Struct, frozen=True):
     functions: tuple[Function, ...] = ()
     messages: tuple[Message, ...] = ()
     module: ModuleFigures = ModuleFigures()
-    launches: tuple[Launch, ...] = ()
+    host: HostCode | None = None  # from a pass of its own, which comes later
     # For a library's kernel template, the user's line that first instantiates it.
     sites: tuple[tuple[Place, Place], ...] = ()
     tile_kernels: tuple[tuple[str, Place], ...] = ()  # another compiler's: they have no figures
@@ -167,7 +211,6 @@ class Binary(Struct, frozen=True):
                 )
                 for message in self.messages
             ),
-            launches=tuple(replace(launch, place=move(launch.place)) for launch in self.launches),
             sites=tuple((move(kernel), move(site)) for kernel, site in self.sites),
             tile_kernels=tuple((name, move(place)) for name, place in self.tile_kernels),
         )

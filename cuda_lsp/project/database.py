@@ -54,7 +54,7 @@ class Entry(Struct, frozen=True, gc=False):
 class Database:
     def __init__(self, path: str, entries: Iterable[Entry]) -> None:
         self.path = path
-        self.entries: dict[str, Entry] = {}  # by real path; the first of a unit's entries wins
+        self.entries: dict[str, list[Entry]] = {}  # by real path
         self.links: dict[str, str] = {}  # for the units that it names by a link
         real_folder = cache(os.path.realpath)
         working_folder = cache(self.working_folder)
@@ -65,8 +65,9 @@ class Database:
             folder, name = os.path.split(absolute(file, working_folder(entry.directory)))
             unit = os.path.join(real_folder(folder), name)
             real = os.path.realpath(unit) if os.path.islink(unit) else unit
-            if self.entries.setdefault(real, entry) is entry and real != unit:
+            if real not in self.entries and real != unit:
                 self.links[real] = unit
+            self.entries.setdefault(real, []).append(entry)
 
     def working_folder(self, directory: str) -> str:
         return absolute(directory, os.path.dirname(self.path))

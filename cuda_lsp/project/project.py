@@ -1,24 +1,25 @@
 """From a file to the command that compiles it."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from cuda_lsp.host.files import StatCache, is_within, shared_depth, unreadable
+from cuda_lsp.host.files import StatCache, is_within, parents, shared_depth, unreadable
+from cuda_lsp.host.git import Git
 from cuda_lsp.model.command import PATH_OPTIONS, Command
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.project.compilers import CompilerGate
 from cuda_lsp.project.config import CONFIG_NAME, Config, load_config
-from cuda_lsp.project.database import Database, load_database
+from cuda_lsp.project.database import Database, Entry, load_database
 from cuda_lsp.project.includes import COMPUTED, MAX_FILES, IncludeGraph, IncludeScanner
 from cuda_lsp.project.invocation import Invocation, invocation_of
 from cuda_lsp.project.layout import DatabaseLocation, Layout, foreign_folders
 from cuda_lsp.project.merge import CommandSources, merge_command
 from cuda_lsp.project.ranking import best_first
-from cuda_lsp.project.sources import sources_under
+from cuda_lsp.project.sources import CUDA_ENDINGS, HOST_ENDINGS, folders_under, sources_among, sources_under
 from cuda_lsp.project.trust import Trust
 from cuda_lsp.settings import ExpectRule, FilePolicy, Settings
 
@@ -34,6 +35,13 @@ class _Surroundings(NamedTuple):
     workspace: tuple[str, ...]
 
 
+class FolderContents(NamedTuple):
+    units: list[str]  # those that a database lists, and each .cu file that none could
+    unlisted: list[str]  # the other .cu files that no file includes
+    sources: list[str]
+    configs: list[str]
+
+
 class Project:
     """Safe to share between threads. Each call checks what it remembers against the disk."""
 
@@ -45,6 +53,8 @@ class Project:
         self._databases = StatCache(load_database)
         self._configs = StatCache(load_config)
         self._scanner = IncludeScanner()
+        self._named: dict[str, DatabaseLocation] = {}
+        self._found_below: dict[str, DatabaseLocation] = {}
 
     def command_for(self, unit: str, link: str | None = None) -> Command:
         """`unit` is a real path. It need not exist, and a header borrows a neighbour's flags.
@@ -52,12 +62,27 @@ class Project:
         `link` is how the user named it, which counts where the build does not.
         """
         around = self._surroundings(unit)
+        found = self._entry_for(unit, around)
+        return self._command(unit, link, around, found and (*found, found[0].entries[found[1]][0]))
+
+    def commands_for(self, unit: str, link: str | None = None) -> list[Command]:
+        """One for each entry of each database that lists the unit."""
+        around = self._surroundings(unit)
+        listed = [
+            self._command(unit, link, around, (database, unit, entry))
+            for database in self._all_databases(around)
+            for entry in database.entries.get(unit, ())
+        ]
+        return listed or [self.command_for(unit, link)]
+
+    def _command(
+        self, unit: str, link: str | None, around: _Surroundings, found: tuple[Database, str, Entry] | None
+    ) -> Command:
         config_path, config = self._config(around.folders)
         origin, borrowed = "default flags", False
         build = Invocation(os.path.dirname(unit))
-        if found := self._entry_for(unit, around):
-            database, listed = found
-            entry = database.entries[listed]
+        if found:
+            database, listed, entry = found
             build = invocation_of(entry, database.working_folder(entry.directory))
             origin, borrowed = _short(database.path, around.workspace), listed != unit
             if borrowed:
@@ -93,22 +118,46 @@ class Project:
         """What to watch after `command_for` has raised, when there is no `Command.inputs`."""
         return _inputs(self._surroundings(path), config_path="")
 
-    def units(self, folder: str) -> list[str]:
-        """The database's units under `folder`, else the .cu files there that no other includes."""
+    def contents(self, folder: str) -> FolderContents:
+        """The databases that lie below the folder count from here on, like those above it."""
         folder = os.path.realpath(folder)
+        files: set[str] = set()
+        configs: list[str] = []
+
+        def refuse(path: str, error: OSError) -> None:
+            raise unreadable(path, error) from error
+
+        for each, entries in folders_under(folder, self._ignored(folder), refuse):
+            files.update(sources_among(entries, (*CUDA_ENDINGS, *HOST_ENDINGS)))
+            configs += (entry.path for entry in entries if entry.name == CONFIG_NAME)
+            for place in self._layout.places([each]):
+                if place.exists:  # one in a build folder stays that of the folder above
+                    self._found_below.setdefault(place.path, place)
         around = self._surroundings(os.path.join(folder, CONFIG_NAME))
-        if listed := {unit for unit in self._listed_units(around) if is_within(unit, folder)}:
-            return sorted(listed)
-        files = set(sources_under(folder))
+        databases = self._all_databases(around)
+        listed = {unit for database in databases for unit in database.entries if is_within(unit, folder)}
         graph = IncludeGraph(self._scanner, files)
         included = {inner for path in files if _is_cuda(path) for inner in graph.included_by(path, ".cu")}
-        return sorted(path for path in files - included if path.endswith(".cu"))
+        others = {path for path in files - included - listed if path.endswith(".cu")}
+        # A file is outside the build only where a database has a say.
+        used = {database.path for database in databases if not listed.isdisjoint(database.entries)}
+        owners = {place.owner for place in around.places if place.path in used}
+        unlisted = {path for path in others if _is_in(path, owners)}
+        return FolderContents(sorted(listed | (others - unlisted)), sorted(unlisted), sorted(files), configs)
 
-    def units_listed_in(self, database: str) -> list[str]:
+    def use_database(self, path: str) -> list[str]:
+        """Prefers it to any that is found, and returns its units."""
         try:
-            return sorted(self._databases.get(database).entries)
+            units = sorted(self._databases.get(path).entries)
         except OSError as error:
-            raise unreadable(database, error) from error
+            raise unreadable(path, error) from error
+        self._named[path] = DatabaseLocation(path, os.path.dirname(path), True)
+        return units
+
+    def top(self, path: str) -> str:
+        """The folder of the project that holds a file."""
+        holding = (each for each in self._surroundings(path).workspace if is_within(path, each))
+        return min(holding, key=len)
 
     def is_unit(self, path: str) -> bool:
         around = self._surroundings(path)
@@ -143,7 +192,10 @@ class Project:
         found = units & graph.distances_to(COMPUTED.name, units).keys()
         databases = self._readable_databases(self._surroundings(header), [])
         flagged = {
-            unit for each in databases for unit, entry in each.entries.items() if entry.may_force_includes
+            unit
+            for each in databases
+            for unit, entries in each.entries.items()
+            if entries[0].may_force_includes
         }
         for unit in (units if self._forced_includes(header) else units & flagged) - found:
             forced = self._forced_includes(unit)
@@ -154,18 +206,30 @@ class Project:
                 found.add(unit)
         return sorted(found, key=lambda unit: (-shared_depth(unit, header), unit))
 
+    def sources_around(self, path: str) -> set[str]:
+        """Every C++ and CUDA file of the project that holds `path`."""
+        around = self._surroundings(path)
+        return {*self._sources(around, CUDA_ENDINGS + HOST_ENDINGS), *self._listed_units(around)}
+
     def _include_graph(self, header: str) -> tuple[IncludeGraph, set[str], set[str]]:
         """With the units that the build lists, and the other .cu files."""
         around = self._surroundings(header)
-        tops = [top for top in around.workspace if not _is_in(os.path.dirname(top), around.workspace)]
-        walks = (sources_under(top, _MAX_FOLDERS) for top in tops or around.workspace)
-        files = list(islice(chain.from_iterable(walks), MAX_FILES))
+        files, listed = self._sources(around, CUDA_ENDINGS), self._listed_units(around)
         search_path = {
             os.path.realpath(value) for option, value in self._preprocessor(header) if option in PATH_OPTIONS
         }
-        listed = set(self._listed_units(around, strict=False))
         graph = IncludeGraph(self._scanner, [header, *files], search_path)
         return graph, listed, {path for path in files if path.endswith(".cu")} - listed
+
+    def _sources(self, around: _Surroundings, endings: tuple[str, ...]) -> list[str]:
+        tops = [top for top in around.workspace if not _is_in(os.path.dirname(top), around.workspace)]
+        walks = (
+            sources_under(top, _MAX_FOLDERS, self._ignored(top), endings) for top in tops or around.workspace
+        )
+        return list(islice(chain.from_iterable(walks), MAX_FILES))
+
+    def _listed_units(self, around: _Surroundings) -> set[str]:
+        return {unit for database in self._readable_databases(around, []) for unit in database.entries}
 
     def _surroundings(self, path: str) -> _Surroundings:
         folders = self._layout.folders_above(path)
@@ -173,7 +237,18 @@ class Project:
         workspace = self._layout.workspace(path, folders, places)
         # A build may compile files outside its own folder.
         places += self._layout.places([root for root in self._layout.roots if root not in folders])
-        return _Surroundings(folders, places, workspace)
+        others = [*self._named.values(), *self._found_below.values()]
+        workspace += tuple(each.owner for each in others if not _is_in(each.owner, workspace))
+        every = {each.path: each for each in [*self._named.values(), *places, *self._found_below.values()]}
+        return _Surroundings(folders, list(every.values()), workspace)
+
+    def _ignored(self, folder: str) -> set[str]:
+        if not any(os.path.exists(os.path.join(each, ".git")) for each in (folder, *parents(folder))):
+            return set()
+        try:
+            return Git(folder, self.barred_folders(os.path.join(folder, CONFIG_NAME))).ignored()
+        except UserError:  # then nothing is left out
+            return set()
 
     def _config(self, folders: Sequence[str]) -> tuple[str, Config]:
         for folder in folders:
@@ -214,12 +289,13 @@ class Project:
         offers = [(lender, neighbour) for lender in lenders if (neighbour := lender.neighbour(unit))]
         return max(offers, key=lambda offer: shared_depth(unit, offer[1]), default=None)
 
-    def _listed_units(self, around: _Surroundings, strict: bool = True) -> list[str]:
+    def _all_databases(self, around: _Surroundings) -> list[Database]:
+        """Raises for one that cannot be read."""
         failures: list[UserError] = []
-        units = [unit for database in self._readable_databases(around, failures) for unit in database.entries]
-        if failures and strict:
+        databases = list(self._readable_databases(around, failures))
+        if failures:
             raise failures[0]
-        return units
+        return databases
 
     def _forced_includes(self, path: str) -> list[str]:
         pairs = self._preprocessor(path)
@@ -255,7 +331,7 @@ def _short(path: str, folders: Sequence[str]) -> str:
     return path[len(folder) :].lstrip(os.sep) if folder else path
 
 
-def _is_in(path: str, folders: Sequence[str]) -> bool:
+def _is_in(path: str, folders: Iterable[str]) -> bool:
     return any(is_within(path, folder) for folder in folders)
 
 

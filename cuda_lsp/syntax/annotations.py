@@ -8,16 +8,23 @@ from cuda_lsp.model.diagnostic_code import DiagnosticCode
 from cuda_lsp.syntax import source
 from cuda_lsp.syntax.outline import Definition, Outline
 
-_ANNOTATION = re.compile(r"cuda-lsp\s*:\s*(\S*)[ \t]*(.*?)\s*(?:\*/|//|--|$)", re.M)
-
+_REST = r"[ \t]*(?P<text>.*?)\s*(?:\*/|//|--|$)"
+_ANNOTATION = re.compile(rf"^[/*! \t]*cuda-lsp[ \t]*:[ \t]*(?P<verb>\S*){_REST}", re.M)
+# Prose that only mentions the name is no annotation. But a limit is never passed over for how it is written.
+_PLAIN_EXPECTATION = re.compile(
+    r"cuda[-_ ]?lsp[ \t:]*(?P<verb>expect)"
+    rf"(?=[ \t]+(?:no-spill|(?:regs|smem|stack|occupancy)\s*[<>=])){_REST}",
+    re.M | re.I,
+)
+_MAY_HOLD_ONE = re.compile(r"[cC][uU][dD][aA][-_ ]?[lL][sS][pP]")
 _CODES = re.compile(r"[\w-]+(?:\s*,\s*[\w-]+)*")
 
 
 class Annotation(Struct, frozen=True):
     verb: str
     text: str
-    line: int  # of the comment
-    column: int
+    line: int
+    column: int | None  # of a line comment that holds nothing else
     target: int  # the line of code that it is on or above
     function: Definition | None  # where that line is part of a function's head
 
@@ -31,23 +38,28 @@ class Annotation(Struct, frozen=True):
         return re.findall(r"[\w-]+", listed[0]) + [word for word in without_commas if word in DiagnosticCode]
 
 
+def may_be_annotated(text: str) -> bool:
+    return _MAY_HOLD_ONE.search(text) is not None
+
+
 def annotations(outline: Outline) -> list[Annotation]:
-    if "cuda-lsp" not in outline.text:
-        return []
     found = []
-    for offset, comment in source.comments(outline.text):
-        # Prose that only mentions the name is no annotation.
-        match = _ANNOTATION.match(comment, len(comment) - len(comment.lstrip("/*! \t")))
-        if match is None:
-            continue
-        line, column = outline.position_at(offset)
-        target = line
+    for offset, comment in source.comments(outline.text) if may_be_annotated(outline.text) else ():
+        patterns = (_PLAIN_EXPECTATION, _ANNOTATION)
+        matches = {match.start("verb"): match for pattern in patterns for match in pattern.finditer(comment)}
+        first, column = outline.position_at(offset)
+        target = first
         while target < len(outline.lines) and not outline.masked_lines[target - 1].strip():
             target += 1
         function = outline.definition_at(target)
         if function and target > outline.line_at(function.body):
             function = None
-        found.append(Annotation(match[1], match[2], line, column, target, function))
+        for at, match in sorted(matches.items()):
+            line, verb = outline.line_at(offset + at), match["verb"].lower()
+            is_alone = match.re is _ANNOTATION and comment.startswith("//")
+            found.append(
+                Annotation(verb, match["text"], line, column if is_alone else None, target, function)
+            )
     return found
 
 

@@ -21,6 +21,7 @@ _STATIC_PREFIX = re.compile(r"__nv_static_(\d{1,5})_")
 _CLONE_SUFFIX = re.compile(r"(?:\$\d+)+$")
 # nvcc's scopes for internal linkage change from run to run, and CCCL's inline ones with the architecture.
 _PRIVATE_SCOPE = re.compile(r"\b(?:_INTERNAL_|_GLOBAL__N_|(?:CUB|THRUST|_V)_\d{6}_)\w*::")
+_NUMBERED = re.compile(r"'(?:lambda|unnamed)\d*'|\$_\d+")
 _QUALIFIERS = re.compile(r"(?: const| volatile| &&?| \(\.[\w.]+\)| \[clone [\w.]+\])+$")
 
 
@@ -54,6 +55,12 @@ def short_name(name: Name, limit: int = 60) -> str:
     if not arguments or len(name.base) + len("<…>") > limit:
         return cut(text, limit)
     return f"{name.base}<{fitted(', '.join(arguments), limit - len(name.base) - 2)}>"
+
+
+def lasting_name(symbol: str) -> str:
+    """Without what changes when other code does: private scopes, and the numbers of lambdas."""
+    name = parse_name(symbol)
+    return _NUMBERED.sub("'lambda'", f"{name.instance}({name.parameters})")
 
 
 def _undecorated(symbol: str) -> str:

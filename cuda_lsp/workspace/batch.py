@@ -2,20 +2,25 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cuda_lsp.backends.toolchain import find_disassemblers, safe_environment
-from cuda_lsp.host.files import read_source, shown_path
+from cuda_lsp.backends.toolchain import find_disassemblers
+from cuda_lsp.host.environment import safe_environment
+from cuda_lsp.host.files import is_within, read_source, shown_path
 from cuda_lsp.ide.diagnostics.compile import advised
 from cuda_lsp.ide.file_analysis import FileAnalysis
 from cuda_lsp.ide.rendered import Rendered
 from cuda_lsp.ide.snapshot import Snapshot
-from cuda_lsp.model.binary import Binary
+from cuda_lsp.model.binary import Binary, HostCode
 from cuda_lsp.model.compile_input import CompileInput
 from cuda_lsp.model.errors import UserError
+from cuda_lsp.syntax.annotations import may_be_annotated
+from cuda_lsp.workspace.dependencies import files_behind, include_folders
+from cuda_lsp.workspace.launches import with_launches
 from cuda_lsp.workspace.source_file import SourceFile
 from cuda_lsp.workspace.unit_search import UnitSearch
 from cuda_lsp.workspace.workspace import Workspace
@@ -33,13 +38,20 @@ class Analysed(Struct, frozen=True):
     errors: list[str]
 
 
+class Dependencies(NamedTuple):
+    files: set[str]  # with the places where an include was looked for in vain
+    is_whole: bool  # a missing header ends the preprocessor
+
+
 def files_of(workspace: Workspace, paths: Sequence[str]) -> list[str]:
     """A folder stands for its units, and a compile database for those under its project."""
     found = []
     for given in paths:
         path, project = workspace.real_path(given), workspace.project
         if os.path.isdir(path) or path.endswith(".json"):
-            if not (units := project.units(path) if os.path.isdir(path) else project.units_listed_in(path)):
+            if not (
+                units := project.contents(path).units if os.path.isdir(path) else project.use_database(path)
+            ):
                 raise UserError(f"{given} holds no CUDA unit.")
             found += units
         else:
@@ -52,11 +64,15 @@ def is_built(path: str) -> bool:
 
 
 async def read(
-    workspace: Workspace, path: str, on_start: Callable[[CompileInput], object] = lambda _: None
+    workspace: Workspace,
+    path: str,
+    on_start: Callable[[CompileInput], object] = lambda _: None,
+    *,
+    launches: bool = True,
 ) -> Analysed:
     """A built file as it is, or a source file compiled."""
     if not is_built(path):
-        return await analyse(workspace, path, on_start=on_start)
+        return await analyse(workspace, path, on_start=on_start, launches=launches)
     try:
         return Analysed(path, [await _read_cubin(workspace, path)], [])
     except UserError as error:
@@ -71,15 +87,41 @@ async def analyse(
     texts: Mapping[str, str] = frozendict(),
     layout: Mapping[str, str | None] = frozendict(),
     on_start: Callable[[CompileInput], object] = lambda _: None,
+    launches: bool = True,
 ) -> Analysed:
-    """Never raises: one file's trouble does not stop the others."""
+    """Never raises: one file's trouble does not stop the others. `launches` costs a host pass."""
     try:
         inputs = [replace(each, layout=layout) for each in await _inputs(workspace, path, texts, unit)]
     except UserError as error:
         return Analysed(path, [], [str(error)])
     for each in inputs:
         on_start(each)
-    compiles = (workspace.compiler.compile(each, _CAUSE) for each in inputs)
+    return await compile_all(workspace, path, inputs, launches=launches)
+
+
+async def compile_all(
+    workspace: Workspace, path: str, inputs: Sequence[CompileInput], *, launches: bool = True
+) -> Analysed:
+    one_at_a_time = asyncio.Lock()  # the first architecture's host pass does most of the others' work
+
+    async def host_code(given: CompileInput) -> HostCode:
+        async with one_at_a_time:
+            return await workspace.compiler.host_code(given)
+
+    async def compile_for(given: CompileInput) -> Binary:
+        host = asyncio.create_task(host_code(given)) if launches else None
+        try:
+            binary = await workspace.compiler.compile(given, _CAUSE)
+            return (
+                await with_launches(workspace, given, binary, await host)
+                if host and binary.kernels
+                else binary
+            )
+        finally:
+            if host:
+                host.cancel()
+
+    compiles = map(compile_for, inputs)
     result = Analysed(path, [], [])
     for outcome in await asyncio.gather(*compiles, return_exceptions=True):
         if isinstance(outcome, Binary):
@@ -95,12 +137,20 @@ async def analyse(
 def snapshots(
     workspace: Workspace, path: str, binary: Binary, alone: Binary | None = None
 ) -> Iterator[Snapshot]:
-    """Of the file itself. For a unit, also of each file with a kernel of the user's or an annotation."""
-    sources, holding = binary.sources, {each.place.file for each in binary.functions}
-    others = sorted(sources.own.keys() - {path}) if path == binary.command.unit else []
+    """Of the file itself. For a unit, also of each file with the user's kernels, launches or annotations."""
+    sources = binary.sources
+    holding = {each.place.file for each in binary.functions}
+    holding |= {each.place.file for each in binary.host.launches} if binary.host else set()
+    # The project's own headers count as the system's where they come through -isystem.
+    vendored = {
+        file
+        for file in sources.system
+        if any(is_within(file, each) for each in include_folders(binary.command))
+    }
+    others = sorted((sources.own.keys() | vendored) - {path}) if path == binary.command.unit else []
     for file in others if is_built(path) else [path, *others]:
         text = read_source(file) or ""
-        if file == path or (file in holding and sources.is_users(file)) or "cuda-lsp" in text:
+        if file == path or (file in holding and sources.is_users(file)) or may_be_annotated(text):
             analysis = FileAnalysis(
                 file, text, [binary], policy=workspace.project.policy_for(file), alone=alone
             )
@@ -142,3 +192,14 @@ def _errors(binary: Binary) -> Iterator[str]:
             else shown_path(binary.command.unit)
         )
         yield f"{place}: error: {advised(error)[:700]} ({binary.arch})"
+
+
+async def files_read(workspace: Workspace, inputs: Iterable[CompileInput]) -> Dependencies:
+    """Asks the preprocessor, since no reading of `#include` lines can tell."""
+    files: set[str] = set()
+    is_whole = True
+    for each in inputs:
+        sources = await workspace.compiler.sources(each)
+        files |= sources.system | files_behind(sources, each.command, ()).difference(each.command.inputs)
+        is_whole &= not sources.missing
+    return Dependencies(files, is_whole)

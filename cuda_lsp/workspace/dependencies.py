@@ -4,22 +4,21 @@ import os
 from collections.abc import Sequence
 
 from cuda_lsp.host.files import is_within
-from cuda_lsp.model.binary import Binary
+from cuda_lsp.model.binary import Sources
 from cuda_lsp.model.command import Command
 
 
-def files_behind(binary: Binary, roots: Sequence[str]) -> set[str]:
+def files_behind(sources: Sources, command: Command, roots: Sequence[str]) -> set[str]:
     """With the places where a missing or probed include could appear. Installed headers are taken to stay."""
-    sources = binary.sources
     vendored = (
         path
         for path in sources.system
         if "site-packages" not in path and any(is_within(path, root) for root in roots)
     )
-    folders = {*include_folders(binary.command), *map(os.path.dirname, sources.own)}
+    folders = {*include_folders(command), *map(os.path.dirname, sources.own)}
     names = {*sources.missing, *sources.probed}
     awaited = (os.path.normpath(os.path.join(folder, name)) for name in names for folder in folders)
-    return {*sources.own, *sources.links, *vendored, *awaited, *binary.command.inputs}
+    return {*sources.own, *sources.links, *vendored, *awaited, *command.inputs}
 
 
 def include_folders(command: Command) -> list[str]:

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from cuda_lsp.ide.rendered import Rendered
 from cuda_lsp.model.binary import Binary, Stage
+from cuda_lsp.model.compile_input import CompileInput
 from cuda_lsp.syntax import source
 from cuda_lsp.workspace.scheduler import Result, Unit
 from cuda_lsp.workspace.source_file import SourceFile
@@ -16,7 +17,7 @@ from cuda_lsp.workspace.unit_search import UnitSearch
 class DocumentResult(Struct, eq=False):
     result: Result
     text: str
-    siblings: list[Binary]  # of other architectures and other units, for the same text
+    siblings: list[Result]  # of other architectures and other units, for the same text
     alone: Binary | None = None
     rendered: Rendered | None = None
     outdated: bool = True
@@ -31,6 +32,7 @@ class Document(SourceFile):
         self.selection: dict[str, str] = {}
         self.baseline_texts = {path: text}
         self.baseline: Binary | None = None
+        self.baseline_input: CompileInput | None = None
         self.entries: list[DocumentResult] = []  # newest first
         self.attaching: asyncio.Task[None] | None = None
         self.rendering: asyncio.Task[None] | None = None
@@ -55,7 +57,7 @@ class Document(SourceFile):
         self.entries.insert(0, DocumentResult(result, text, []))
         binary = result.binary
         if binary.stage >= Stage.FIGURES and not binary.failed and self._is_baseline(binary):
-            self.baseline = binary
+            self.baseline, self.baseline_input = binary, result.input
 
     @property
     def is_left_out(self) -> bool:

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from msgspec.structs import replace
@@ -13,12 +13,14 @@ from cuda_lsp.ide.groups import KernelGroup
 from cuda_lsp.ide.rendered import Rendered
 from cuda_lsp.ide.types import Action
 from cuda_lsp.model.binary import Binary, Stage
+from cuda_lsp.model.compile_input import CompileInput
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.settings import FilePolicy
 from cuda_lsp.workspace import what_if
 from cuda_lsp.workspace.document import Document, DocumentResult
-from cuda_lsp.workspace.git import Revision
-from cuda_lsp.workspace.scheduler import Scheduler
+from cuda_lsp.workspace.launches import with_last_launches, with_launches
+from cuda_lsp.workspace.revision import Revision
+from cuda_lsp.workspace.scheduler import Result, Scheduler, Unit
 from cuda_lsp.workspace.workspace import Workspace
 
 _QUICK_SECONDS = 10  # what-if builds start unasked only for a unit that compiles faster than this
@@ -27,8 +29,13 @@ _MAX_TUNED_UNASKED = 3
 
 class Renderer:
     def __init__(
-        self, workspace: Workspace, scheduler: Scheduler, on_change: Callable[[Document], None]
+        self,
+        workspace: Workspace,
+        scheduler: Scheduler,
+        documents: Callable[[], Iterable[Document]],
+        on_change: Callable[[Document], None],
     ) -> None:
+        self._documents = documents
         self._workspace, self._scheduler, self._on_change = workspace, scheduler, on_change
 
     def draw(self, document: Document) -> None:
@@ -49,7 +56,21 @@ class Renderer:
             return None
         if not (asked or (self._workspace.settings.auto_tune and unit.seconds < _QUICK_SECONDS)):
             return unit.extras.get(name)
-        work = partial(what_if.tune, self._workspace.compiler, unit.inputs[0], analysis, group)
+
+        async def work() -> list[Action]:
+            if launching := self._find_launches(unit):
+                await asyncio.wait(launching)
+            # The analysis may be from before its launches.
+            known = {each.binary.arch: each.binary.host for each in unit.launched.values() if each.is_current}
+            binaries = [
+                replace(each, host=known.get(each.arch)) if each.command.unit == unit.path else each
+                for each in analysis.binaries
+            ]
+            launched = await asyncio.to_thread(FileAnalysis, analysis.path, analysis.text, binaries)
+            return await what_if.tune(
+                self._workspace.compiler, unit.inputs[0], launched, launched.group_by_line[group.line]
+            )
+
         return self._scheduler.extra(unit, name, work)
 
     async def set_baseline(self, document: Document, revision: str | None) -> None:
@@ -82,8 +103,10 @@ class Renderer:
             document.prune()
             self._on_change(document)
             binary = entry.result.binary
-            if entry.result.is_current and binary.stage == Stage.COMPLETE and not binary.failed:
-                self._extend(document, entry, entry.rendered.analysis)
+            if entry.result.is_current and binary.stage == Stage.COMPLETE:
+                self._find_launches(entry.result.unit)
+                if not binary.failed:
+                    self._extend(document, entry, entry.rendered.analysis)
 
     def _render(self, document: Document, entry: DocumentResult) -> Rendered:
         try:
@@ -93,7 +116,7 @@ class Renderer:
         analysis = FileAnalysis(
             document.path,
             entry.text,
-            [entry.result.binary, *entry.siblings],
+            [with_last_launches(each, document.path, entry.text) for each in (entry.result, *entry.siblings)],
             policy=policy,
             selection=document.selection,
             baseline=document.baseline_for(entry.result.binary),
@@ -102,14 +125,14 @@ class Renderer:
         )
         return Rendered(analysis, self._workspace.settings).prepare()
 
-    def _siblings(self, document: Document, entry: DocumentResult) -> list[Binary]:
+    def _siblings(self, document: Document, entry: DocumentResult) -> list[Result]:
         if entry.result.binary.stage < Stage.FIGURES:
             return []
         results = (
             each for unit in self._scheduler.units.values() for each in (unit.latest, *unit.others.values())
         )
         return [
-            each.binary
+            each
             for each in results
             if each
             and each.is_current
@@ -118,6 +141,30 @@ class Renderer:
             and document.path in each.binary.sources.own
             and document.text_in(each) == entry.text
         ]
+
+    def _find_launches(self, unit: Unit) -> list[asyncio.Task[object]]:
+        """Starts the host pass for each of the unit's present results, unless that has been done."""
+
+        async def work(result: Result, before: list[asyncio.Task[object]]) -> None:
+            if before:  # one architecture's pass does most of the next one's work
+                await asyncio.wait(before)
+            unit.launched[result.binary.arch] = replace(
+                result, binary=await self._with_launches(result.input, result.binary)
+            )
+            for document in self._documents():
+                if document.unit is unit or document.path in result.binary.sources.own:
+                    self.redraw(document)
+
+        tasks: list[asyncio.Task[object]] = []
+        for result in filter(None, (unit.latest, *unit.others.values())):
+            if result.is_current and result.binary.stage >= Stage.FIGURES and result.binary.kernels:
+                name = "launches", result.binary.arch
+                tasks.append(self._scheduler.extra(unit, name, partial(work, result, tasks[:])))
+        return tasks
+
+    async def _with_launches(self, given: CompileInput, binary: Binary) -> Binary:
+        host = await self._workspace.compiler.host_code(given, Priority.BACKGROUND)
+        return await with_launches(self._workspace, given, binary, host)
 
     def _extend(self, document: Document, entry: DocumentResult, analysis: FileAnalysis) -> None:
         unit, compiler = entry.result.unit, self._workspace.compiler
@@ -129,14 +176,28 @@ class Renderer:
             if texts is document.baseline_texts:
                 # A file that was opened with errors is measured from its first text that compiles.
                 document.baseline = entry.result.binary if binary.failed else binary
+                document.baseline_input = given if binary.failed else then
+                self.redraw(document)
+
+        async def launch_baseline(baseline: Binary, then: CompileInput) -> None:
+            launched = await self._with_launches(then, baseline)
+            if document.baseline is baseline:
+                document.baseline = launched
                 self.redraw(document)
 
         async def compile_alone() -> None:
             entry.alone = await what_if.alone(compiler, given, analysis.wanted_alone(), Priority.BACKGROUND)
             self.redraw(document)
 
-        if document.baseline_for(analysis.binary) is None:
+        host = analysis.binary.host
+        if (baseline := document.baseline_for(analysis.binary)) is None:
             self._scheduler.extra(unit, ("baseline", id(texts)), compile_baseline)
+        elif baseline.host is None and baseline.kernels and host and not host.is_stale:
+            if baseline.sources.own == analysis.binary.sources.own:
+                document.baseline = replace(baseline, host=host)
+            elif then := document.baseline_input:
+                name = "baseline's launches", id(baseline)
+                self._scheduler.extra(unit, name, partial(launch_baseline, baseline, then))
         if analysis.wanted_alone():
             self._scheduler.extra(unit, ("alone", id(entry)), compile_alone)
         spilling = [group for group in analysis.groups if group.instances[0].spill]

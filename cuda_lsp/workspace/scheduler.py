@@ -42,6 +42,7 @@ class Unit:
         self.inputs: list[CompileInput] = []
         self.latest: Result | None = None  # for the shown architecture
         self.others: dict[str, Result] = {}
+        self.launched: dict[str, Result] = {}  # by architecture: the last result that got its launches
         self.refused: dict[str, str] = {}  # other architectures that cannot be compiled for, and why
         self.error: str | None = None
         self.attempt = 0  # how often these inputs have been tried again

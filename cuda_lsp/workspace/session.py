@@ -44,7 +44,9 @@ class Session:
             self._on_state,
         )
         self.scheduler = Scheduler(self.workspace.compiler, callbacks)
-        self.renderer = Renderer(self.workspace, self.scheduler, client.changed)
+        self.renderer = Renderer(
+            self.workspace, self.scheduler, lambda: self.documents.values(), client.changed
+        )
         self.configured = asyncio.Event()  # nothing compiles before the client's settings are known
         self.notifications = Notifications(client.tell)
         self._client = client
@@ -166,7 +168,9 @@ class Session:
                     self._attach(document)
         if result is unit.latest and binary.stage != Stage.PREVIEW:
             # A compile that failed may have stopped before some of its includes.
-            unit.files = files_behind(binary, self.workspace.roots) | (unit.files if binary.failed else set())
+            unit.files = files_behind(binary.sources, binary.command, self.workspace.roots) | (
+                unit.files if binary.failed else set()
+            )
             self._watch(unit)
             for compiler in binary.command.untrusted:
                 if compiler not in self._questions:
@@ -186,7 +190,7 @@ class Session:
                 self._client.changed(document)
                 if unit.refused:
                     self.renderer.redraw(document)
-            elif unit.compiling and any(binary.command.unit == unit.path for binary in siblings):
+            elif unit.compiling and any(each.unit.path == unit.path for each in siblings):
                 self.renderer.redraw(document)
 
     def _report(self, unit: Unit, error: str) -> None:

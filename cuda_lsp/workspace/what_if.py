@@ -34,7 +34,9 @@ async def tune(
             replace(given, texts=texts), "what if", until=Stage.FIGURES, priority=Priority.BACKGROUND
         )
         if not binary.failed:
-            outcomes.append((variant, [each for each in instances_of(binary) if each.key in keys]))
+            # No variant changes the host code.
+            found = instances_of(replace(binary, host=analysis.binary.host))
+            outcomes.append((variant, [each for each in found if each.key in keys]))
     return best_actions(group, outcomes)
 
 
@@ -54,6 +56,7 @@ async def compare(compiler: Compiler, inputs: Sequence[CompileInput], instance: 
             binary = await compiler.compile(given, "comparison")
         except UserError as error:
             return str(error)
+        binary = replace(binary, host=instance.binary.host)
         found = next((each for each in instances_of(binary) if each.key == instance.signature), None)
         return binary.errors[0].text if binary.errors else found or "this instance is not compiled there"
 

@@ -59,6 +59,21 @@ class Workspace:
         shown = configured_targets([shown_arch], targets, "The chosen architecture") if shown_arch else ()
         return [CompileInput(command, target, texts) for target in dict.fromkeys((*shown, *targets))]
 
+    async def every_input(self, unit: str) -> list[CompileInput]:
+        """One for each architecture of each command that the builds have for the unit."""
+        found: dict[object, CompileInput] = {}
+        for command in await asyncio.to_thread(self.project.commands_for, unit, self._links.get(unit)):
+            how = (
+                command.nvcc,
+                command.host_compiler,
+                command.flags,
+                command.preprocessor,
+                command.built_archs,
+            )
+            for target in await self.compiler.finder.every_target(command):
+                found.setdefault((how, target), CompileInput(command, target, {}))
+        return list(found.values())
+
     async def candidates(self, path: str, text: str, preferred: Collection[str] = ()) -> list[str]:
         """The units to try for a file, best first. Empty for plain C++, and for other languages."""
         masked = source.mask(text)

@@ -5,7 +5,6 @@ import re
 import pytest
 from raw import FIXTURES, Plain
 
-WIDE = (FIXTURES / "too_many_registers.cu").read_text().partition("constexpr")[0]
 CAPPED = (FIXTURES / "spill_or_array.cu").read_text().partition("// Local memory from a run-time")[0]
 
 
@@ -118,65 +117,6 @@ __global__ void indexed(float* f, int n) {
   float table[64];
   for (int i = 0; i < n; ++i) table[i & 63] = f[i]; //! local-memory
   f[0] = table[n & 63]; //! local-memory
-}
-""")
-
-
-def test_launches_fail_only_when_certain(check):
-    check(
-        WIDE
-        + """//--
-#define SIDE 32
-#ifdef __CUDA_ARCH__
-#define PASS 512
-#else
-#define PASS 128
-#endif
-enum { kWarps = 16 };
-[[maybe_unused]] const int kShadowed = 512;
-void change(int& n);
-__global__ void __launch_bounds__(128) bounded(int* p) { *p = 1; }
-template <int N> __global__ void __launch_bounds__(N) sized(int* p) { *p = N; }
-__global__ void plain(int* p) { extern __shared__ int s[]; *p = s[0]; }
-void go(float* f, int* p, int n, int kShadowed) {
-  wide<<<n, 256>>>(f, f, n);
-  wide<<<n, kWarps * 32>>>(f, f, n); //! launch
-  wide<<<n, dim3(SIDE, 16)>>>(f, f, n); //! launch
-  dim3 block(16, 32);
-  wide<<<n, block>>>(f, f, n); //! launch
-  dim3 named(kWarps, kWarps, kWarps);
-  plain<<<n, named>>>(p); //! launch
-  dim3 later(16, 32);
-  later.y = 2;
-  wide<<<n, later>>>(f, f, n);
-  int passed = 512;
-  change(passed);
-  wide<<<n, passed>>>(f, f, n);
-  wide<<<n, n>>>(f, f, n);
-  wide<<<n, kShadowed>>>(f, f, n);
-  wide<<<n, PASS>>>(f, f, n);
-#if 0
-  wide<<<n, 512>>>(f, f, n);
-#endif
-  // wide<<<n, 512>>>(f, f, n);
-  bounded<<<n, 128>>>(p);
-  bounded<<<n, 129>>>(p); //! launch
-  sized<64><<<n, 128>>>(p); //! launch
-  sized<256><<<n, 128>>>(p);
-  plain<<<n, 2048>>>(p); //! launch
-  plain<<<n, 32, 48 * 1024>>>(p);
-  plain<<<n, 32, 12289 * sizeof(int)>>>(p); //! launch
-}
-"""
-    )
-
-
-def test_shared_memory_that_is_opted_in_fails_only_past_the_hardware_limit(check):
-    check("""__global__ void k(int* p) { extern __shared__ int s[]; *p = s[0]; }
-void go(int* p) {
-  cudaFuncSetAttribute(k, cudaFuncAttributeMaxDynamicSharedMemorySize, 227 * 1024);
-  k<<<1, 32, 227 * 1024>>>(p);
-  k<<<1, 32, 228 * 1024>>>(p); //! launch
 }
 """)
 

@@ -5,17 +5,11 @@ import sys
 
 import pytest
 from raw import FIXTURES, NVCC, TOOLKIT, Plain, figures_of
+from repository import commit, git
 
 pytestmark = pytest.mark.usefixtures("lean_headers")
 
 KERNEL = "__global__ void {name}(float* p) {{ p[threadIdx.x] = p[0] * {factor}; }}\n"
-
-
-def git(folder, *arguments):
-    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    return subprocess.run(
-        ["git", "-C", folder, *identity, *arguments], check=True, capture_output=True, text=True
-    ).stdout
 
 
 def test_sass_is_interleaved_with_source_and_marks_spills(cli):
@@ -110,9 +104,7 @@ def test_diff_follows_a_header_and_names_only_what_changed(cli, put, project):
     put("untouched.cu", "#error never compiled\n")
     put(".gitignore", "generated/\n")
     put("generated/made.cu", KERNEL.format(name="made", factor=5))
-    git(project, "init")
-    git(project, "add", ".")
-    git(project, "commit", "-m", "base")
+    commit(project)
     before = Plain(project / "src/tile_instances.cu").kernels
     header.write_text("\n\n" + header.read_text().replace("* in[k]", "* in[Width == 16 ? k * k : k]"))
     moved.write_text(KERNEL.format(name="fresh", factor=4) + KERNEL.format(name="same", factor=2))
@@ -147,9 +139,7 @@ def test_diff_sees_any_ending_a_turned_link_and_a_new_header(cli, put, project):
     for name, value in (("factor.def", "8"), ("small.h", "3"), ("big.h", "5")):
         put(name, value)
     (project / "link.h").symlink_to("small.h")
-    git(project, "init")
-    git(project, "add", ".")
-    git(project, "commit", "-m", "base")
+    commit(project)
     put("factor.def", "9")
     put("new.h", "")
     (project / "link.h").unlink()

@@ -6,7 +6,7 @@ from cuda_lsp.model.code import Tag
 
 
 def code_of(text):
-    return summarize(function_of(text), lambda _: (), [])
+    return summarize(function_of(text), lambda _: (), [], None)
 
 
 def test_without_ptx_local_accesses_have_no_cause():

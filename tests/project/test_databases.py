@@ -146,7 +146,7 @@ def test_pytorch_ninja_file(workspace):
         "build/temp.linux-x86_64-cpython-311/build.ninja", PYTORCH_NINJA.format(root=workspace.root)
     )
     project = workspace.project()
-    assert project.units(str(workspace.root)) == [workspace.path("csrc/my op.cu")]
+    assert project.contents(str(workspace.root)).units == [workspace.path("csrc/my op.cu")]
     command = project.command_for(workspace.path("csrc/my op.cu"))
     assert command.flags == ("-std=c++17", "-Xcompiler=-fPIC")
     assert command.preprocessor == (("-I", workspace.path("csrc")), ("-D", 'ABI="_gcc"'))
@@ -166,4 +166,4 @@ def test_many_entries_from_many_threads(workspace):
     with ThreadPoolExecutor(4) as pool:
         commands = list(pool.map(project.command_for, map(workspace.path, names[::1000])))
     assert [c.preprocessor for c in commands] == [(("-D", f"N={n}"),) for n in range(0, 20_000, 1000)]
-    assert len(project.units(str(workspace.root))) == 20_000
+    assert len(project.contents(str(workspace.root)).units) == 20_000

@@ -10,15 +10,15 @@ def test_units_on_disk(workspace):
     for name in (
         "b.cu",
         "parts/part.cu",
-        ".hidden/c.cu",
         "build/c.cu",
+        "build/CMakeCache.txt",
         "env/c.cu",
         "env/pyvenv.cfg",
         "h.cuh",
     ):
         workspace.write(name)
     project = workspace.project()
-    assert names(project.units(str(workspace.root))) == ["a.cu", "b.cu"]
+    assert names(project.contents(str(workspace.root)).units) == ["a.cu", "b.cu"]
     answers = [project.is_unit(workspace.path(name)) for name in ("b.cu", "new.cu", "parts/part.cu", "h.cuh")]
     assert answers == [True, True, False, False]
     assert names(project.includers(workspace.path("parts/part.cu"))) == ["a.cu"]
@@ -28,7 +28,7 @@ def test_units_of_a_database(workspace):
     workspace.write("unlisted.cu")
     workspace.database({"a.cu": "nvcc a.cu", "b.cpp": "nvcc -x cu b.cpp", "c.cpp": "g++ -c c.cpp"})
     project = workspace.project()
-    assert names(project.units(str(workspace.root))) == ["a.cu", "b.cpp"]
+    assert names(project.contents(str(workspace.root)).units) == ["a.cu", "b.cpp"]
     assert project.is_unit(workspace.path("b.cpp"))
     assert not project.is_unit(workspace.path("c.cpp"))
 

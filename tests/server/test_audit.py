@@ -6,7 +6,7 @@ from raw import SIZED, Plain
 pytestmark = pytest.mark.usefixtures("lean_headers", "empty_cache")
 
 TEXT = "#include <limits.h>\n// cuda-lsp: expect smem<=200\n" + SIZED.replace("SIZE", "8").replace(
-    "= 1", "= 41"
+    "= 1", "= *p + 41"
 )
 
 
@@ -66,5 +66,5 @@ __global__ void plain(int* p) { *p = 1; }
     editor.save(file)
     editor.idle()
     assert editor.routes[1].endswith("cut")
-    assert [line for line in editor.compile_log if "(audit)" in line or "Plain nvcc gave" in line][1:] == []
-    assert "(audit)" in editor.compile_log[-1]
+    (audit,) = [line for line in editor.compile_log if "(audit)" in line or "Plain nvcc gave" in line]
+    assert "(audit)" in audit

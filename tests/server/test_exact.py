@@ -270,6 +270,6 @@ def test_an_editing_sequence_writes_nothing_into_a_project_of_links(
     editor.open(alias)
     editor.replace(alias, "[8]", "[64]")
     editor.idle()
-    assert editor.command("kernels", alias)[0]["smem"] == 256
+    assert [each["smem"] for each in editor.command("kernels", alias)] == [256]
     editor.shut_down()
     assert tree() == before

@@ -111,7 +111,7 @@ def test_the_log_has_each_compiles_cause_route_and_steps(figures_only, start, pu
     editor = start(file)
     editor.replace(file, "= 1", "= 2")
     editor.idle()
-    opened, edited = editor.compile_log
+    opened, edited = (line for line in editor.compile_log if not line.startswith("Launches"))
     assert "(a.cu was opened): staged + cut in" in opened
     assert all(
         part in edited

@@ -12,12 +12,10 @@ from cuda_lsp.lsp.convert import Positions
 from cuda_lsp.model.binary import Place
 from cuda_lsp.syntax.annotations import annotations
 from cuda_lsp.syntax.compiler_output import parse_messages
-from cuda_lsp.syntax.launches import find_launches
 from cuda_lsp.syntax.line_directives import tagged
 from cuda_lsp.syntax.line_map import LineMap
 from cuda_lsp.syntax.outline import Outline
 from cuda_lsp.syntax.preamble import preamble_bounds
-from cuda_lsp.syntax.preprocessed import OwnCode
 
 seeded = settings(derandomize=True, max_examples=300, deadline=None, database=None)
 
@@ -47,13 +45,6 @@ def test_half_typed_code_has_an_outline_inside_its_text(text):
     )
     assert all(1 <= each.line <= len(outline.lines) for each in [*outline.loops, *annotations(outline)])
     assert text.startswith(preamble_bounds(text, None).text)
-
-
-@seeded
-@given(CODE)
-def test_launches_in_any_text_are_on_its_lines(text):
-    code = OwnCode(b'\n# 1 "a.cu"\n' + text.encode(), str, lambda _: True)
-    assert all(1 <= each.place.line <= text.count("\n") + 1 for each in find_launches(code, lambda _: False))
 
 
 @seeded

@@ -16,9 +16,8 @@ that decide this order.
 
 import re
 from collections.abc import Sequence
-from graphlib import CycleError, TopologicalSorter
 
-from cuda_lsp.isa.ptx import Module, Slice
+from cuda_lsp.isa.ptx import Module, Slice, has_recursion
 
 _LINKAGE = r"(?:\.(?:visible|weak|extern) +)*"
 _KNOWN_DECLARATIONS = re.compile(
@@ -35,11 +34,8 @@ def is_separable(module: Module) -> bool:
     """Whether each kernel's code is known to be independent of the other kernels."""
     if not _KNOWN_DECLARATIONS.fullmatch(module.declarations):
         return False
-    if any(each.calls_by_pointer for each in module.functions.values()):
-        return False
-    try:
-        TopologicalSorter({symbol: each.calls for symbol, each in module.functions.items()}).prepare()
-    except CycleError:
+    functions = module.functions.values()
+    if has_recursion(functions) or any(each.calls_by_pointer for each in functions):
         return False
     addresses = set(_MOVED_SYMBOL.findall(module.text))
     addresses.update(re.findall(r"[\w$]+", " ".join(_INITIALIZER.findall(module.declarations))))

@@ -34,7 +34,7 @@ def _placed(analysis: FileAnalysis, code: DiagnosticCode, finding: Finding) -> D
     start, end = finding.span or analysis.outline.span_of(line, finding.token, finding.occurrence)
     severity = finding.severity or RULES[code].severity
     assert severity
-    return Diagnostic(line, start, end, code, severity, finding.message, finding.related)
+    return Diagnostic(line, start, end, code, severity, finding.message, finding.related, finding.is_stale)
 
 
 def _merged(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:

@@ -29,6 +29,7 @@ class Finding(Struct, frozen=True):
     related: tuple[Related, ...] = ()
     kernel: Function | None = None  # an `allow` above it covers the finding, wherever that lies
     severity: Severity | None = None  # where the rule has none
+    is_stale: bool = False  # it rests on something from an earlier text
 
 
 class Rule(Struct, frozen=True, kw_only=True):
