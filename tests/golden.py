@@ -3,6 +3,8 @@
 import hashlib
 import json
 
+from cuda_lsp.ide.figure_help import DEFINITIONS
+
 _LONGEST_WHOLE = 120  # lines; a longer listing is held by its start and its digest
 
 
@@ -23,7 +25,7 @@ def everything_shown(editor, file, report):
             parts[f"{kind} of {kernel['key']}"] = _shortened(text)
     parts |= {f"report: {name}": _rows(rows) for name, rows in report.items()}
     text = "".join(f"### {title}\n{body}\n\n" for title, body in parts.items() if body)
-    return text.replace(str(file.parent), "FOLDER")
+    return text.replace(str(file.parent), "FOLDER").replace(DEFINITIONS.as_uri(), "DEFINITIONS")
 
 
 def _rows(values):

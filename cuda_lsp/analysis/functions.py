@@ -116,7 +116,7 @@ def uncalled(path: str, outline: Outline, compiled: Iterable[Function]) -> tuple
     found = []
     for each in outline.definitions:
         head = outline.masked[each.start : each.name_start]
-        dependent = each.is_template or each.in_class or "constexpr" in head or head.rstrip().endswith("::")
+        dependent = each.is_template or each.class_line or "constexpr" in head or head.rstrip().endswith("::")
         if (
             each.is_device
             and not dependent

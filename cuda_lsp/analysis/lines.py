@@ -2,25 +2,34 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
+from operator import attrgetter
 
 from msgspec import Struct, field
 
 from cuda_lsp.model.binary import Binary, Function, Place
-from cuda_lsp.model.code import Chain, Cost, Routine, Tag
+from cuda_lsp.model.code import Chain, Cost, Loop, Routine, Tag
 
 
 class LineCost(Struct):
     instructions: int = 0
     inlined: int = 0  # those of them that come from functions that the line calls
-    live: int = 0
+    slow_path: int = 0  # those of them that run only for unusual operands
+    live: int = 0  # apart from slow paths
+    live_anywhere: int = 0
     counts: Counter[str] = field(default_factory=Counter)
 
     def add(self, cost: Cost, inlined: bool = False) -> None:
         self.instructions += cost.instructions
         self.inlined += cost.instructions * inlined
-        self.live = max(self.live, cost.live)
+        self.slow_path += cost.instructions * cost.is_slow_path
+        self.live = max(self.live, 0 if cost.is_slow_path else cost.live)
+        self.live_anywhere = max(self.live_anywhere, cost.live)
         if cost.counts:
             self.counts.update(cost.counts)
+
+    @property
+    def usual(self) -> int:
+        return self.instructions - self.slow_path
 
     @property
     def spills(self) -> int:
@@ -32,14 +41,17 @@ def frames(function: Function, chain: Chain, system: Collection[str]) -> list[Pl
     return [place for index in chain if (place := function.places[index]).file not in system]
 
 
-def costs_with_frames(function: Function, system: Collection[str]) -> Iterator[tuple[Cost, list[Place]]]:
+def frames_of(function: Function, cost: Cost, system: Collection[str]) -> list[Place]:
     """Code with no frame of its own belongs to the line that calls it, or else to the function's name."""
-    if code := function.code:
-        for cost in code.costs:
-            own = frames(function, cost.chain, system) or frames(
-                function, code.routines[cost.routine].caller, system
-            )
-            yield cost, own or [function.place]
+    assert function.code
+    caller = function.code.routines[cost.routine].caller
+    return frames(function, cost.chain, system) or frames(function, caller, system) or [function.place]
+
+
+def costs_with_frames(function: Function, system: Collection[str]) -> Iterator[tuple[Cost, list[Place]]]:
+    return (
+        (cost, frames_of(function, cost, system)) for cost in (function.code.costs if function.code else ())
+    )
 
 
 def by_innermost_line(function: Function, system: Collection[str]) -> dict[Place, LineCost]:
@@ -62,12 +74,22 @@ def by_line_of(path: str, function: Function, system: Collection[str]) -> dict[i
 
 def peak(function: Function, system: Collection[str]) -> tuple[int, list[Place]] | None:
     """The most registers that are live at once, and the frames of the busiest line where they are."""
-    if not (function.code and function.code.has_live and function.code.costs):
+    if not (function.code and (found := function.code.peak)):
         return None
-    cost, own = max(
-        costs_with_frames(function, system), key=lambda each: (each[0].live, each[0].instructions)
-    )
-    return cost.live, own
+    return found.live, frames_of(function, function.code.costs[found.cost], system)
+
+
+def usual_loops(function: Function) -> list[Loop]:
+    return [each for each in function.code.loops if not each.is_slow_path] if function.code else []
+
+
+def main_loop(function: Function) -> Loop | None:
+    """The innermost loop that holds half of the most arithmetic in any, or else of the most instructions."""
+    loops = usual_loops(function)
+    weight = attrgetter("operations" if any(each.operations for each in loops) else "instructions")
+    most = max(map(weight, loops), default=0)
+    heavy = [each for each in loops if 2 * weight(each) > most]
+    return max(heavy, key=lambda each: (not each.inner_loops, each.depth, weight(each)), default=None)
 
 
 def routine_symbol(function: Function, routine: Routine) -> str:

@@ -18,6 +18,8 @@ from cuda_lsp.analysis.occupancy import (
     warps_in,
 )
 
+_LOWEST_CAP = 16  # ptxas refuses a lower one
+
 
 def next_step(usage: Usage, block: int) -> str | None:
     """The smallest change that puts more warps on a multiprocessor. None where there is none."""
@@ -27,14 +29,21 @@ def next_step(usage: Usage, block: int) -> str | None:
     return _smaller_usage(arch, usage, block, now) or _better_block(arch, usage, block, now)
 
 
-def _smaller_usage(arch: ArchLimits, usage: Usage, block: int, now: Occupancy) -> str | None:
+def next_step_for_block(usage: Usage, block: int, least_registers: int) -> str | None:
+    """A real kernel's indexing may need this very block, and its code needs some registers."""
+    arch, now = limits(usage.arch), occupancy(usage, block)
+    return _smaller_usage(arch, usage, block, now, least_registers) if arch and now else None
+
+
+def _smaller_usage(
+    arch: ArchLimits, usage: Usage, block: int, now: Occupancy, least_registers: int = _LOWEST_CAP
+) -> str | None:
     if {"warps", "blocks", "tensor memory"} & set(now.limiters):
         return None
     wanted = now.blocks_per_sm + 1
     changes = []
     if "registers" in now.limiters:
-        # Fewer than 16 is out of reach: ptxas refuses such a cap.
-        counts = range(MAX_REGISTERS_PER_THREAD, 15, -1)
+        counts = range(MAX_REGISTERS_PER_THREAD, max(least_registers, _LOWEST_CAP) - 1, -1)
         registers = next((n for n in counts if blocks_by_registers(arch, n, block) >= wanted), None)
         if registers is None:
             return None

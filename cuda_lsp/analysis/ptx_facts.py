@@ -1,96 +1,115 @@
-"""What a line's PTX tells that its SASS no longer does: why it uses local memory or doubles."""
+"""What a function's PTX tells that its machine code no longer does."""
 
 import re
-from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import pairwise, takewhile
 
-from cuda_lsp.model.code import Chain, PtxBlocks, Tag
+from cuda_lsp.analysis.frames import frame_objects
+from cuda_lsp.isa.ptx_statements import PtxBody, Statement, bodies
+from cuda_lsp.model.code import Chain, Division, LocalObject, PtxBlocks
 
-_LOCAL_ACCESS = re.compile(r"\b(?:ld|st)\.(?:(?:volatile\.)?local\.|(?=[^;]*\[%SP))[^;]*\[([^\]]*)\]")
-_FRAME = re.compile(r"__local_depot\d+\[(\d+)\]")
-_OBJECT = re.compile(r"add\.u64\s+(%\w+), %SPL?, (\d+);")
-_TO_LOCAL = re.compile(r"cvta\.to\.local\.u64\s+(%\w+), (%\w+);")
-_LARGEST_SCALAR = 8
-# The thresholds, as float and as double, past which sin, cos and tan reduce their argument the slow way.
-_TRIG_THRESHOLD = re.compile(r"0f47CE4780|0d41E0000000000000|__cudart_i2opi")
-_DOUBLE = re.compile(r"^\t(?:@!?%p\d+ )?([a-z][\w.]*\.f64[\w.]*)\s+(.*);", re.M)
-_WRITTEN = re.compile(r"^\t(?:mov\.b64|[a-z][\w.]*\.f64[\w.]*)\s+(%\w+)", re.M)
-_DOUBLE_CONSTANT = re.compile(r"\tmov\.[fb]64\s+(%\w+), 0d")
-_DOUBLE_REGISTER = re.compile(r"%[fr]d\d+")
+_WIDE_DIVISION = re.compile(r"\b(?:div|rem)\.[su]64")
+_WIDENS = re.compile(r"cvt(?:\.ftz)?\.f64\.f32")
+_LABEL_OR_BRANCH = re.compile(r"(\$L__\w+):|bra(?:\.uni)?\s+(\$L__\w+)")
+_MAX_STEPS = 4  # from a statement without a line to one that has
 
 
 class PtxFacts:
-    """Facts by the index of a line's place."""
-
     def __init__(self, blocks: PtxBlocks) -> None:
-        by_place: dict[int, list[str]] = defaultdict(list)
-        for chain, text, _ in blocks:
-            if chain:
-                by_place[chain[0]].append(text)
-        self._texts = {place: "".join(parts) for place, parts in by_place.items()}
-        self._blocks = blocks
-        self._causes: dict[tuple[int, bool], Tag] = {}
-
-    def local_cause(self, chain: Chain, is_store: bool) -> Tag:
-        """Why an instruction that is no spill touches local memory. Doubt never gives ARRAY."""
-        key = (chain[0] if chain else -1, is_store)
-        if key not in self._causes:
-            text = self._texts.get(key[0], "")
-            if _TRIG_THRESHOLD.search(text):
-                self._causes[key] = Tag.SLOW_PATH
-            elif "vprintf" in text and is_store:
-                self._causes[key] = Tag.PRINTF
-            elif key[0] in self._array_lines:
-                self._causes[key] = Tag.ARRAY
-            else:
-                self._causes[key] = Tag.VARIABLE if _LOCAL_ACCESS.search(text) else Tag.CALL_FRAME
-        return self._causes[key]
+        self._blocks, self._bodies = blocks, bodies(blocks)
 
     @cached_property
-    def _array_lines(self) -> set[int]:
-        """Lines that themselves reach something in the frame that is larger than one value."""
-        lines = set()
-        scalars: set[str] = set()
-        for index, (chain, text, has_line) in enumerate(self._blocks):
-            if frame := _FRAME.search(text):
-                rest = takewhile(lambda block: not _FRAME.search(block.text), self._blocks[index + 1 :])
-                scalars = _scalar_addresses(text + "".join(block.text for block in rest), int(frame[1]))
-            if has_line and not scalars.issuperset(_LOCAL_ACCESS.findall(text)):
-                lines.add(chain[0])
-        return lines
+    def locals(self) -> list[LocalObject]:
+        return [each for body in self._bodies for each in frame_objects(body)]
 
     @cached_property
-    def promoted(self) -> set[int]:
-        """Lines whose doubles all start as floats or constants on that line, and end as floats or a test."""
-        candidates = [
-            place for place, text in self._texts.items() if "cvt.f64.f32" in text.replace(".ftz", "")
-        ]
-        if not candidates:
-            return set()
-        constants = {name for block in self._blocks for name in _DOUBLE_CONSTANT.findall(block.text)}
-        return {place for place in candidates if _is_round_trip(self._texts[place], constants)}
+    def wgmma_chains(self) -> list[Chain]:
+        return [each.chain for each in self._blocks for _ in range(each.text.count("wgmma.mma_async"))]
+
+    @cached_property
+    def loops(self) -> list[tuple[Chain, set[Chain]]]:
+        """For each branch backwards that has a line, its chain and those of all that it goes back over."""
+        found = []
+        for body in self._bodies:
+            labels: dict[str, int] = {}
+            for index, block in enumerate(body.blocks):
+                for label, target in _LABEL_OR_BRANCH.findall(block.text) if "$L__" in block.text else ():
+                    if label:
+                        labels[label] = index
+                    elif target in labels and block.has_line:
+                        inside = body.blocks[labels[target] + 1 : index]
+                        found.append((block.chain, {block.chain, *(e.chain for e in inside if e.has_line)}))
+        return found
+
+    def divisions(self) -> Iterator[Division]:
+        for body in self._bodies:
+            for each in body.statements if _WIDE_DIVISION.search(body.text) else ():
+                if each.name in ("div", "rem") and each.modifiers[-1] in ("s64", "u64"):
+                    yield Division(each.chain, each.chain) if each.has_line else _bracketed(body, each)
+
+    def promotions(self) -> Iterator[Chain]:
+        """Statements whose doubles all start as floats or constants, and end there as a float or a test."""
+        for body in self._bodies:
+            if _WIDENS.search(body.text):
+                within: dict[Chain, list[Statement]] = {
+                    each.chain: [] for each in body.statements if _narrows(each)
+                }
+                for each in body.statements:
+                    for start in range(len(each.chain)):
+                        if each.chain[start:] in within:
+                            within[each.chain[start:]].append(each)
+                yield from (chain for chain, own in within.items() if _is_round_trip(body, own))
 
 
-def _scalar_addresses(function: str, frame_size: int) -> set[str]:
-    """The registers that point at an object of the frame with room for just one value."""
-    offsets = {register: int(offset) for register, offset in _OBJECT.findall(function)}
-    starts = sorted({*offsets.values(), frame_size})
-    small = {start for start, end in pairwise(starts) if end - start <= _LARGEST_SCALAR}
-    registers = {register for register, offset in offsets.items() if offset in small}
-    registers.update(local for local, generic in _TO_LOCAL.findall(function) if generic in registers)
-    return registers | {f"%SP+{offset}" for offset in small}
+def _bracketed(body: PtxBody, division: Statement) -> Division:
+    after = [
+        each for register in division.sources for each in body.writers.get(register, ()) if each.has_line
+    ]
+    reached = [division]
+    for _ in range(_MAX_STEPS):
+        reached = [each for last in reached for name in last.results for each in body.readers.get(name, ())]
+        if before := next((each for each in reached if each.has_line), None):
+            break
+    last = max(after, key=body.statements.index, default=division)
+    return Division(last.chain, before.chain if before else ())
 
 
-def _is_round_trip(text: str, constants: set[str]) -> bool:
-    made_here = constants | set(_WRITTEN.findall(text))
-    computes = narrows = False
-    for name, operands in _DOUBLE.findall(text):
-        if name.startswith(("ld.", "st.", "atom.", "red.")):
+def _narrows(statement: Statement) -> bool:
+    return statement.modifiers[-2:] == ["f32", "f64"] or (
+        statement.name == "setp" and "f64" in statement.modifiers
+    )
+
+
+def _widens(statement: Statement) -> bool:
+    return statement.modifiers[-2:] == ["f64", "f32"]
+
+
+def _is_round_trip(body: PtxBody, own: Sequence[Statement]) -> bool:
+    """A float is widened once for all its uses, so that may have been done elsewhere."""
+    inside = set(own)
+    reads_a_table = any("__cudart_" in operand for each in own for operand in each.operands)
+    computes = has_float = False
+    for each in own:
+        if each.name == "ld" and "f64" in each.modifiers and not _is_internal(each, reads_a_table):
             return False
-        reads_doubles = not name.startswith("cvt.") or name.endswith(".f64")
-        if reads_doubles and not made_here.issuperset(_DOUBLE_REGISTER.findall(operands)):
+        if each.modifiers[-1:] != ["f64"] or each.name == "ld":
+            continue
+        if each.name in ("st", "atom", "red") and not {"param", "local"} & {*each.modifiers}:
             return False
-        computes |= not name.startswith(("cvt.", "mov."))
-        narrows |= name.startswith("setp.") or name.endswith(".f32.f64")
-    return computes and narrows
+        computes |= each.name not in ("cvt", "mov")
+        for writer in (writer for name in each.sources for writer in body.writers.get(name, ())):
+            has_float |= _widens(writer)
+            is_double = {"f64", "b64"} & {*writer.modifiers} and not _narrows(writer)
+            is_shared = _widens(writer) or (writer.name == "mov" and not writer.sources)
+            is_own = writer in inside and (writer.name != "ld" or _is_internal(writer, reads_a_table))
+            if is_double and not (is_shared or is_own):
+                return False
+        readers = (reader for name in each.results for reader in body.readers.get(name, ()))
+        if each.sources and not _narrows(each) and any(reader not in inside for reader in readers):
+            return False
+    return computes and has_float
+
+
+def _is_internal(load: Statement, reads_a_table: bool) -> bool:
+    """The maths library's: one of its results, or its coefficients."""
+    return "retval" in load.operands[-1] or (reads_a_table and bool({"nc", "const"} & {*load.modifiers}))

@@ -1,7 +1,5 @@
 """Sums a function's SASS up by inline chain."""
 
-import math
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
@@ -9,21 +7,18 @@ from functools import cache
 from msgspec.structs import replace
 
 from cuda_lsp.analysis.code_digest import ConstantData, code_digest
-from cuda_lsp.analysis.induction import counter_step
+from cuda_lsp.analysis.local_accesses import LocalAccesses
+from cuda_lsp.analysis.machine_loops import repeated, summarize_loops
 from cuda_lsp.analysis.ptx_facts import PtxFacts
+from cuda_lsp.analysis.slow_paths import WIDE_DIVISION, slow_paths
+from cuda_lsp.analysis.stubs import stub_kind
 from cuda_lsp.isa.function import MachineFunction
 from cuda_lsp.isa.instruction import Frames, Instruction, Mnemonic
-from cuda_lsp.isa.loops import find_loops, loop_blocks
 from cuda_lsp.isa.opcode import Flow, Kind, Space
 from cuda_lsp.isa.operands import Immediate, Symbol
+from cuda_lsp.isa.ptx import with_plain_serials
 from cuda_lsp.isa.routine import MachineRoutine
-from cuda_lsp.model.code import Chain, Code, Cost, Listing, Loop, PtxBlocks, Routine, Tag, pack
-
-_FP32 = {"FADD", "FMUL", "FFMA", "FADD2", "FMUL2", "FFMA2", "FADD32I", "FMUL32I", "FFMA32I", "FMNMX", "FSETP"}
-_GLOBAL = {"LDG": Tag.GLOBAL_LOAD, "LDGSTS": Tag.GLOBAL_LOAD, "STG": Tag.GLOBAL_STORE}
-_WORK = {"STG", "STS", "FFMA", "DFMA", "HMMA", "IMMA"}  # what unrolling copies and nothing adds
-_WIDTH_OR_SHAPE = re.compile(r"[US]?(?:8|16)|\d{2,}|\d+x\d+x\d+")
-_DIVISION_HELPER = re.compile(r"__cuda_sm\d+_(?:div|rem)_[su]\d+")
+from cuda_lsp.model.code import Chain, Code, Cost, Listing, Peak, PtxBlocks, Routine, Tag, pack
 
 
 def summarize(
@@ -33,58 +28,74 @@ def summarize(
     constants: Callable[[], ConstantData],
 ) -> Code:
     """Without PTX, nothing says why local memory or doubles are used."""
-    instructions = function.instructions
+    instructions, facts = function.instructions, PtxFacts(ptx)
     chains, callers = _chains(function, chain_of)
-    loops = dict(sorted(_loop_bodies(function)))
-    in_loop = {index for body in loops.values() for index in body}
-    facts = PtxFacts(ptx) if ptx else None
+    _correct_wgmma(instructions, chains, facts)
+    divides = any(WIDE_DIVISION.search(each.symbol) for each in function.routines[1:])
+    divisions = tuple(facts.divisions()) if divides else ()
+    slow = slow_paths(function, has_short_division=any(each.after != each.before for each in divisions))
+    spills = [index for index, each in enumerate(instructions) if each.is_spill]
+    in_loop = repeated(function) if spills else set()
+    local = LocalAccesses(function, facts, chains)
 
-    slots: dict[tuple[Chain, int], int] = {}
+    slots: dict[tuple[Chain, int, bool], int] = {}
     cost_of: list[int] = []
     counts: list[dict[str, int]] = []
     routines = []
     for number, routine in enumerate(function.routines):
-        spilled = 0
-        for index in routine.span:
-            chain, instruction = chains[index], instructions[index]
-            slot = slots.setdefault((chain, number), len(slots))
+        spilled, span = 0, routine.span
+        for index in span:
+            instruction = instructions[index]
+            slot = slots.setdefault((chains[index], number, index in slow), len(slots))
             if slot == len(counts):
                 counts.append({})
             cost_of.append(slot)
             if instruction.is_spill:
                 tags = _spill_tags(instruction, index in in_loop)
                 spilled += 0 if Tag.SPILL_TO_SHARED in tags else (instruction.access_bits or 32) // 8
-            elif tag := _tag(instruction.mnemonic):
-                tags = _tags(tag, instruction, chain, facts, is_helper=number > 0 and not instruction.frames)
+            elif (tag := _tag(instruction.mnemonic)) in (Tag.LOCAL_LOAD, Tag.LOCAL_STORE):
+                tags = [tag, *filter(None, [Tag.SLOW_PATH if index in slow else local.kind(index, routine)])]
+            elif tag and (tag is not Tag.DIVISION_CALL or _calls_a_division(instruction)):
+                tags = [tag]
             else:
                 continue
-            for tag in tags:
-                counts[slot][tag] = counts[slot].get(tag, 0) + 1
-        span = routine.span
+            for name in tags:
+                counts[slot][name] = counts[slot].get(name, 0) + 1
         routines.append(
             Routine(routine.symbol, span.start, len(span), routine.register_count, spilled, callers[number])
         )
 
     sizes = Counter(cost_of)
     texts, labels = function.listing()
+    indirect = {
+        index: [function.labels[label] for label in each.indirect_targets if label in function.labels]
+        for index, each in enumerate(instructions)
+        if each.indirect_targets
+    }
     addresses = [each.address for each in instructions]
-    spills = [index for index, each in enumerate(instructions) if each.is_spill]
     return Code(
         routines=tuple(routines),
         costs=tuple(
-            Cost(chain, routine, sizes[slot], counts[slot]) for (chain, routine), slot in slots.items()
+            Cost(chain, routine, sizes[slot], counts[slot], is_slow_path=is_slow)
+            for (chain, routine, is_slow), slot in slots.items()
         ),
-        loops=tuple(_loop(instructions, branch, body, chains, cost_of) for branch, body in loops.items()),
+        loops=tuple(summarize_loops(function, facts, chains, cost_of, slow)),
         digest=code_digest("\n".join(texts), {each.symbol for each in routines}, constants),
         register_split=_register_split(instructions),
-        packed_listing=pack(Listing(addresses, texts, cost_of, spills, labels, [])),
-        packed_ptx=pack([block for block in ptx if block.text]),
+        packed_listing=pack(Listing(addresses, texts, cost_of, spills, labels, [], indirect)),
+        packed_ptx=pack([block._replace(text=with_plain_serials(block.text)) for block in ptx if block.text]),
+        locals=tuple(local.objects()),
+        divisions=divisions,
+        promotions=tuple(facts.promotions()) if any(Tag.FP64 in each for each in counts) else (),
+        has_ptx=bool(ptx),
+        stub=stub_kind(function),
+        has_known_flow=all(each.graph.is_complete for each in function.routines),
     )
 
 
 def with_live_registers(code: Code, live: list[int]) -> Code:
     listing = code.listing()
-    if len(live) < len(listing.costs):
+    if len(live) < len(listing.costs) or not listing.costs:
         return code
     peaks = [0] * len(code.costs)
     for slot, count in zip(listing.costs, live, strict=False):
@@ -94,8 +105,19 @@ def with_live_registers(code: Code, live: list[int]) -> Code:
         code,
         costs=tuple(replace(cost, live=peak) for cost, peak in zip(code.costs, peaks, strict=True)),
         packed_listing=pack(replace(listing, live=live[: len(listing.costs)])),
-        has_live=True,
+        peak=max(_peaks(code, listing, live), key=lambda each: code.costs[each.cost].instructions),
     )
+
+
+def _peaks(code: Code, listing: Listing, live: Sequence[int]) -> Iterator[Peak]:
+    """At a call nvdisasm counts all that the callee may change, whether it holds a value or not."""
+    usual = [
+        index
+        for index, (slot, text) in enumerate(zip(listing.costs, listing.texts, strict=True))
+        if not code.costs[slot].is_slow_path and "CALL" not in text
+    ] or [0]
+    most = max(live[index] for index in usual)
+    return (Peak(index, listing.costs[index], most) for index in usual if live[index] == most)
 
 
 def _spill_tags(instruction: Instruction, in_loop: bool) -> list[str]:
@@ -108,37 +130,20 @@ def _spill_tags(instruction: Instruction, in_loop: bool) -> list[str]:
 
 
 @cache
-def _tag(mnemonic: Mnemonic) -> str | None:
+def _tag(mnemonic: Mnemonic) -> Tag | None:
     opcode = mnemonic.opcode
-    if opcode.name in _GLOBAL and mnemonic.widths:
-        return f"{_GLOBAL[opcode.name]} {mnemonic.widths.access_bits}"
-    if opcode.flow is Flow.CALL:
-        return Tag.DIVISION_CALL  # until its target says otherwise
     match opcode.kind, opcode.space:
-        case Kind.LOAD | Kind.STORE | Kind.ATOMIC, Space.SHARED:
-            return Tag.SHARED
         case Kind.LOAD, Space.LOCAL:
             return Tag.LOCAL_LOAD
         case Kind.STORE, Space.LOCAL:
             return Tag.LOCAL_STORE
-        case Kind.MMA, _:
-            return Tag.TENSOR
         case Kind.FP64, _:
             return Tag.FP64
-    return Tag.FP32 if opcode.name in _FP32 else None
+    return Tag.DIVISION_CALL if opcode.flow is Flow.CALL else None  # unless its target says otherwise
 
 
-def _tags(
-    tag: str, instruction: Instruction, chain: Chain, facts: PtxFacts | None, is_helper: bool
-) -> list[str]:
-    if tag == Tag.DIVISION_CALL:
-        target = instruction.target
-        return [tag] if isinstance(target, Symbol) and _DIVISION_HELPER.search(target.name) else []
-    if facts and tag in (Tag.LOCAL_STORE, Tag.LOCAL_LOAD):
-        return [tag, Tag.SLOW_PATH if is_helper else facts.local_cause(chain, tag == Tag.LOCAL_STORE)]
-    if facts and tag == Tag.FP64 and chain and chain[0] in facts.promoted:
-        return [tag, Tag.PROMOTED]
-    return [tag]
+def _calls_a_division(call: Instruction) -> bool:
+    return isinstance(call.target, Symbol) and WIDE_DIVISION.search(call.target.name) is not None
 
 
 def _chains(
@@ -159,39 +164,23 @@ def _chains(
     return chains, [callers.get(routine, ()) for routine in function.routines]
 
 
+def _correct_wgmma(instructions: Sequence[Instruction], chains: list[Chain], facts: PtxFacts) -> None:
+    """The line table can put a wgmma on the fence beside it. ptxas keeps their order, so the PTX tells."""
+    indexes = [
+        index
+        for index, each in enumerate(instructions)
+        if each.mnemonic.opcode.kind is Kind.MMA
+        and each.opcode.name.endswith("GMMA")
+        and " RZ, gdesc" not in each.text
+    ]
+    written = facts.wgmma_chains if indexes else []
+    if len(set(written)) == 1:
+        written = written[:1] * len(indexes)
+    if len(written) == len(indexes) and Counter(written) != Counter(chains[index] for index in indexes):
+        for index, chain in zip(indexes, written, strict=True):
+            chains[index] = chain
+
+
 def _register_split(instructions: Sequence[Instruction]) -> tuple[int, ...]:
     counts = (each.operands[-1] for each in instructions if each.mnemonic.opcode.name == "USETMAXREG")
     return tuple(dict.fromkeys(int(count.value) for count in counts if isinstance(count, Immediate)))
-
-
-def _loop_bodies(function: MachineFunction) -> Iterator[tuple[int, list[int]]]:
-    """Each branch backwards that closes a loop, with the instructions on the way to it."""
-    for routine in function.routines:
-        # Not `routine.loops`: a Code cannot say "unknown", and a loop that is left out reads as unrolled.
-        graph = routine.graph
-        for loop in find_loops(graph):
-            for latch in loop.latches:
-                block = graph.blocks[latch]
-                is_branch = function.instructions[block.span[-1]].opcode.flow is Flow.BRANCH
-                if is_branch and loop.header in block.taken and loop.header <= latch:
-                    blocks = loop_blocks(graph, loop.header, [latch])
-                    yield block.span[-1], [index for each in blocks for index in graph.blocks[each].span]
-
-
-def _loop(
-    instructions: Sequence[Instruction], branch: int, body: list[int], chains: list[Chain], cost_of: list[int]
-) -> Loop:
-    opcodes = Counter([instructions[index].mnemonic.opcode.name for index in body])
-    work = math.gcd(*(opcodes[name] for name in _WORK)) or opcodes["LDG"] + opcodes["LDS"]
-    step = counter_step([instructions[index] for index in body if index < branch], instructions[branch])
-    costs = tuple(sorted({cost_of[index] for index in body}))
-    mix = Counter([_mix_name(instructions[index].mnemonic) for index in body])
-    return Loop(chains[branch], costs, dict(mix.most_common()), step.advance, step.strides, work)
-
-
-@cache
-def _mix_name(mnemonic: Mnemonic) -> str:
-    opcode = mnemonic.opcode
-    has_size = opcode.space is not None or opcode.kind is Kind.MMA
-    sizes = (each for each in mnemonic.modifiers if has_size and _WIDTH_OR_SHAPE.fullmatch(each))
-    return ".".join([opcode.name, *sizes])

@@ -1,50 +1,38 @@
-"""What became of a source loop, where the machine code shows it."""
+"""Which loop of the source a machine loop is, and how often it was unrolled."""
 
-from cuda_lsp.model.binary import Function
-from cuda_lsp.model.code import Chain, Loop
+from collections.abc import Collection
+
+from cuda_lsp.model.code import Loop
 from cuda_lsp.syntax.outline import Outline, SourceLoop
 
 
-def unrolling(path: str, outline: Outline, function: Function) -> dict[int, str]:
-    """`unrolled ×4` or `fully unrolled`, by the line of each loop for which that is established."""
-    code = function.code
-    if code is None:
-        return {}
-
-    def lines_of(chain: Chain) -> list[int]:
-        return [place.line for index in chain if (place := function.places[index]).file == path]
-
-    cost_lines = [lines_of(cost.chain) for cost in code.costs]
-    with_code = {line for lines in cost_lines for line in lines}
-    reached = dict.fromkeys(each for line in with_code for each in outline.loops_around.get(line, ()))
-    controls = {line for each in reached for line in each.control_lines}
-    # Lines inside machine loops whose branch is on no loop's line: any source loop there may be that loop.
-    doubtful: set[int] = set()
-    closing: dict[int, list[Loop]] = {}
-    for loop in code.loops:
-        place = function.places[loop.chain[0]] if loop.chain else None
-        if place and place.file == path and place.line in controls:
-            closing.setdefault(place.line, []).append(loop)
-        elif place is None or place.file == path:
-            doubtful.update(line for index in loop.costs for line in cost_lines[index])
-    branches = {line for loop in code.loops for line in lines_of(loop.chain)}
-    found: dict[int, str] = {}
-    for each in reached:
-        span = range(each.line, each.last_line + 1)
-        if sum(other.line == each.line for other in outline.loops_around[each.line]) > 1:
-            continue
-        own = [loop for line in each.control_lines for loop in closing.get(line, [])]
-        if factor := max((_factor(each, loop) for loop in own), default=0):
-            found[each.line] = f"unrolled ×{factor}"
-        elif branches.isdisjoint(span) and doubtful.isdisjoint(span) and each.step is not None:
-            found[each.line] = "fully unrolled"
-    return found
+def source_loop(outline: Outline, branch: int, lines: Collection[int], is_inlined: bool) -> SourceLoop | None:
+    """From the line of its closing branch, and all its lines. The branch may be in a call on that line."""
+    around = outline.loops_around.get(branch, [])[::-1]
+    for each in around:
+        if branch in each.control_lines and not (is_inlined and each.line == each.last_line and each.step):
+            return each
+    # A `break` or a `continue` closes it. Any other loop here is the compiler's, as to fill an array.
+    innermost = around[0] if around and not is_inlined else None
+    is_whole = innermost and (innermost.is_endless or any(line in lines for line in innermost.control_lines))
+    return innermost if is_whole else None
 
 
-def _factor(source: SourceLoop, loop: Loop) -> int:
-    """Trips of the source loop in one trip of the machine's, if its counter and its work agree."""
+def unroll_factor(source: SourceLoop, loop: Loop) -> int:
+    """Trips of the source loop in one trip of the machine's, if its counter and its work agree. Else 0."""
     if source.step and loop.advance % source.step == 0:
         factor = loop.advance // source.step
     else:
         factor = loop.strides if source.step == 0 else 0
-    return factor if factor > 1 and loop.work and loop.work % factor == 0 else 0
+    return factor if factor > 1 and loop.work and loop.work % factor == 0 and not source.is_kept_rolled else 0
+
+
+def fully_unrolled(outline: Outline, with_code: Collection[int], in_loops: Collection[int]) -> set[int]:
+    """The lines of the counted loops that left code, but no branch back on any of their lines."""
+    reached = {each for line in with_code for each in outline.loops_around.get(line, ())}
+    return {
+        each.line
+        for each in reached
+        if each.step is not None
+        and not any(line in in_loops for line in range(each.line, each.last_line + 1))
+    }

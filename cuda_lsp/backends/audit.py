@@ -10,7 +10,6 @@ from collections.abc import Callable, Hashable, Iterable
 from msgspec import Struct
 
 from cuda_lsp.host.cache import Cache
-from cuda_lsp.isa.ptx import without_serials
 from cuda_lsp.model.binary import Binary, Function, Shortcut
 from cuda_lsp.syntax.names import parse_name, readable, short_name
 
@@ -90,4 +89,4 @@ def _figures(function: Function) -> Hashable:
 
 def _ptx(function: Function) -> str:
     blocks = function.code.ptx() if function.code else ()
-    return without_serials(readable("".join(block.text for block in blocks)))
+    return readable("".join(block.text for block in blocks))

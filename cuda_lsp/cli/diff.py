@@ -15,7 +15,7 @@ from cuda_lsp.cli.output import print_json, print_table, printable, report_error
 from cuda_lsp.cli.progress import for_each
 from cuda_lsp.host.files import shown_path
 from cuda_lsp.ide import markdown as md
-from cuda_lsp.ide.figure_cells import FIGURE_HEADERS, figure_cells
+from cuda_lsp.ide.figure_cells import COMPARED_HEADERS, compared_cells
 from cuda_lsp.ide.json_output import figures_json
 from cuda_lsp.ide.provenance import notes
 from cuda_lsp.ide.types import count
@@ -24,7 +24,7 @@ from cuda_lsp.workspace import batch
 from cuda_lsp.workspace.base_revision import BaseRevision
 from cuda_lsp.workspace.workspace import Workspace
 
-_HEADERS = ("Kernel", "Unit", "Arch", "Change", *FIGURE_HEADERS)
+_HEADERS = ("Kernel", "Unit", "Arch", "Change", *COMPARED_HEADERS)
 
 
 class _ChangeKind(StrEnum):
@@ -141,7 +141,7 @@ def _compare(before: Sequence[Instance], after: Sequence[Instance], outcome: _Di
 def _change(kind: _ChangeKind, old: Instance | None, new: Instance | None) -> _Change:
     either = new or old
     assert either
-    pairs = zip(figure_cells(old or either), figure_cells(either), strict=True)
+    pairs = zip(compared_cells(old or either), compared_cells(either), strict=True)
     figures = [after if before == after else f"{before} → {after}" for before, after in pairs]
     cells = [
         short_name(either.name),

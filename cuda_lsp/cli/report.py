@@ -18,12 +18,13 @@ from cuda_lsp.host.processes import Priority
 from cuda_lsp.ide import json_output
 from cuda_lsp.ide.figure_cells import FIGURE_HEADERS, figure_cells
 from cuda_lsp.ide.lookup import has_code_in
+from cuda_lsp.ide.outlines import Outlines
 from cuda_lsp.ide.provenance import notes
 from cuda_lsp.ide.snapshot import Snapshot
 from cuda_lsp.model.binary import Binary
 from cuda_lsp.model.compile_input import CompileInput
 from cuda_lsp.model.errors import UserError
-from cuda_lsp.syntax.names import short_name
+from cuda_lsp.syntax.distinguish import distinct_names
 from cuda_lsp.syntax.outline import outline
 from cuda_lsp.workspace import batch, what_if
 from cuda_lsp.workspace.workspace import Workspace
@@ -107,7 +108,12 @@ def _kernels(section: _FileReport) -> list[Instance]:
 def _as_json(sections: list[_FileReport]) -> dict[str, object]:
     snapshots = [snapshot for section in sections for snapshot in section.snapshots]
     return {
-        "kernels": [json_output.kernel_json(each) for section in sections for each in _kernels(section)],
+        "kernels": [
+            json_output.kernel_json(each, outlines)
+            for section in sections
+            for outlines in [Outlines(section.binary.sources, batch.disk_text, {})]
+            for each in _kernels(section)
+        ],
         "functions": [
             json_output.function_json(analysis.path, analysis.binary.arch, each)
             for analysis in (snapshot.analysis for snapshot in snapshots)
@@ -125,13 +131,14 @@ def _as_json(sections: list[_FileReport]) -> dict[str, object]:
 def _print(section: _FileReport) -> None:
     binary = section.binary
     title = f"{shown_path(section.path)}: {binary.arch}, {binary.toolkit}, {binary.command.origin}"
+    kernels = _kernels(section)
     rows = [
         [
-            short_name(each.name),
+            name,
             f"{os.path.basename(each.function.place.file)}:{each.function.place.line}",
             *figure_cells(each),
         ]
-        for each in _kernels(section)
+        for each, name in zip(kernels, distinct_names([each.name for each in kernels]), strict=True)
     ]
     if rows:
         print_table(["Kernel", "Where", *FIGURE_HEADERS], rows, title)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from cuda_lsp.analysis.instances import Instance
 from cuda_lsp.ide import markdown as md
-from cuda_lsp.ide.figure_cells import FIGURE_HEADERS, figure_cells
+from cuda_lsp.ide.figure_cells import COMPARED_HEADERS, compared_cells
 from cuda_lsp.syntax.names import short_name
 
 _REGISTER_CAPS = (32, 64, 96, 128, 168)
@@ -23,14 +23,15 @@ def flags_to_compare(instance: Instance) -> list[str]:
 
 def comparison_table(instance: Instance, rows: Sequence[tuple[str, Instance | str]]) -> str:
     """A row without an instance says why there is none."""
-    blank = ["-"] * len(FIGURE_HEADERS)
+    blank = ["-"] * len(COMPARED_HEADERS)
     cells = [
-        [md.code(title), *(blank if isinstance(found, str) else figure_cells(found))] for title, found in rows
+        [md.code(title), *(blank if isinstance(found, str) else compared_cells(found))]
+        for title, found in rows
     ]
     problems = [f"{md.code(title)}: {md.plain(found)}" for title, found in rows if isinstance(found, str)]
     sections = [
         f"# {md.code(short_name(instance.name, 100))} compared",
-        md.table(["Variant", *FIGURE_HEADERS], cells),
+        md.table(["Variant", *COMPARED_HEADERS], cells),
         md.bullets(problems),
         "These are static figures from the compiler. Only a measurement tells which runs faster.",
     ]

@@ -6,9 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from msgspec import Struct
 
 from cuda_lsp.analysis.instances import Instance
+from cuda_lsp.analysis.lines import main_loop
 from cuda_lsp.ide.file_analysis import FileAnalysis
 from cuda_lsp.ide.groups import KernelGroup
 from cuda_lsp.ide.lookup import is_named
+from cuda_lsp.ide.types import count
+from cuda_lsp.isa.table import OPCODES
 from cuda_lsp.model.binary import LinkEffect
 from cuda_lsp.model.code import Tag
 from cuda_lsp.model.diagnostic_code import DiagnosticCode
@@ -17,7 +20,11 @@ from cuda_lsp.syntax.annotations import Annotation
 from cuda_lsp.syntax.names import short_name
 
 NOT_ABOVE_A_KERNEL = "This expectation is not above a kernel."
-_USAGE = "Use no-spill, regs<=N, smem<=N, stack<=N or occupancy>=N, with commas between."
+_USAGE = (
+    "Use no-spill, no-loop-spill, regs<=N, smem<=N, stack<=N, occupancy>=N, loop<=N or loop.OPCODE<=N, "
+    "with commas between."
+)
+_NO_CODE = "has no machine code that nvdisasm can read"
 _SIZE = r"\s*<=\s*(\d{1,18})\s*(KB?|B)?"
 
 
@@ -30,20 +37,22 @@ class _Term(Struct, frozen=True):
     pattern: str
     problem: Callable[[Instance, re.Match[str]], str | None]  # a figure that is not known is one too
     open_to_linking: set[LinkEffect]
+    needs_code: bool = False
 
 
-def breaches(analysis: FileAnalysis) -> Iterator[Breach]:
+def breaches(analysis: FileAnalysis, *, has_code: bool = True) -> Iterator[Breach]:
+    """Until there is machine code, the terms that need it are left out."""
     for annotation in analysis.annotations:
-        for message in _annotation_problems(analysis, annotation):
+        for message in _annotation_problems(analysis, annotation, has_code):
             yield Breach(annotation.line, message)
     for rule in analysis.policy.expectations:
         for group in analysis.groups:
-            yield from (Breach(group.line, each) for each in rule_problems(rule, group.everywhere))
+            yield from (Breach(group.line, each) for each in rule_problems(rule, group.everywhere, has_code))
 
 
-def rule_problems(rule: ExpectRule, instances: Iterable[Instance]) -> Iterator[str]:
+def rule_problems(rule: ExpectRule, instances: Iterable[Instance], has_code: bool = True) -> Iterator[str]:
     if named := [each for each in instances if is_named(each.function, rule.kernel)]:
-        yield from (f"{message} (from {rule.source})" for message in _problems(rule.expect, named))
+        yield from (f"{message} (from {rule.source})" for message in _problems(rule.expect, named, has_code))
 
 
 def held_instances(analysis: FileAnalysis, annotation: Annotation) -> list[Instance]:
@@ -58,6 +67,8 @@ def current_terms(group: KernelGroup) -> str:
     """The tightest terms that all its instances meet."""
     instances = group.everywhere
     terms = ["no-spill", f"regs<={max(each.registers for each in instances)}"]
+    if any(each.spill for each in instances):
+        terms.insert(0, "no-loop-spill")
     percents = [each.launch_occupancy.occupancy.percent for each in instances if each.launch_occupancy]
     terms += [f"occupancy>={round(min(percents))}"] if percents else []
     sizes = {"smem": max(each.smem for each in instances), "stack": max(each.stack for each in instances)}
@@ -65,7 +76,7 @@ def current_terms(group: KernelGroup) -> str:
     return ", ".join(term for term in terms if not any(_problems(term, instances)))
 
 
-def _annotation_problems(analysis: FileAnalysis, annotation: Annotation) -> Iterator[str]:
+def _annotation_problems(analysis: FileAnalysis, annotation: Annotation, has_code: bool) -> Iterator[str]:
     if annotation.verb == "allow":
         codes = annotation.codes or [""]
         if unknown := [code for code in codes if code not in DiagnosticCode]:
@@ -78,16 +89,18 @@ def _annotation_problems(analysis: FileAnalysis, annotation: Annotation) -> Iter
         may_be_kernel = function and (function.is_kernel or (function.is_template and not function.is_device))
         if not (instances or may_be_kernel):
             yield NOT_ABOVE_A_KERNEL
-        yield from _problems(annotation.text, instances)
+        yield from _problems(annotation.text, instances, has_code)
 
 
-def _problems(terms: str, instances: Sequence[Instance]) -> Iterator[str]:
+def _problems(terms: str, instances: Sequence[Instance], has_code: bool = True) -> Iterator[str]:
     for text in (each.strip() for each in terms.split(",")):
         read = ((term, found) for term in _TERMS if (found := re.fullmatch(term.pattern, text, re.I)))
         if (reading := next(read, None)) is None:
             yield f"Cannot read the expectation '{text}'. {_USAGE}"
             continue
         term, found = reading
+        if term.needs_code and not has_code:
+            continue
         problems = ((each, term.problem(each, found) or _linking_problem(each, term)) for each in instances)
         if broken := [(each, problem) for each, problem in problems if problem]:
             (instance, problem), others = broken[0], len(broken) - 1
@@ -106,6 +119,36 @@ def _spills(instance: Instance, _: re.Match[str]) -> str | None:
         return f"spills {instance.spill} B"
     costs = instance.function.code.costs if instance.function.code else ()
     return "spills to shared memory" if any(Tag.SPILL_TO_SHARED in cost.counts for cost in costs) else None
+
+
+def _spills_in_a_loop(instance: Instance, limit: re.Match[str]) -> str | None:
+    function, code = instance.function, instance.function.code
+    if not _spills(instance, limit):
+        return None if code else _NO_CODE
+    if code is None:
+        return _NO_CODE
+    if looped := sum(cost.counts.get(Tag.SPILL_IN_LOOP, 0) for cost in code.costs):
+        return f"has {count(looped, 'spill')} inside a loop"
+    every = [function.resources, *(each.resources for each in function.assembled.callees)]
+    unmarked = sum(each.spill_stores + each.spill_loads for each in every) > sum(
+        each.marked_spill_bytes for each in code.routines
+    )
+    is_apart = len(code.routines) < len(every)  # a callee whose loops are not in this code
+    is_doubtful = not code.has_known_flow or (unmarked and (code.loops or is_apart))
+    return "spills where it cannot be told whether that is inside a loop" if is_doubtful else None
+
+
+def _main_loop(instance: Instance, limit: re.Match[str]) -> str | None:
+    if instance.function.code is None:
+        return _NO_CODE
+    if (loop := main_loop(instance.function)) is None:
+        return "has no loop"
+    name = (limit[1] or "").upper()
+    if name and name.partition(".")[0] not in OPCODES:
+        return f"cannot be held to {name}, which is no opcode,"
+    found = sum(n for each, n in loop.mix.items() if not name or f"{each}.".upper().startswith(f"{name}."))
+    holds = found <= int(limit[3]) if limit[2] == "<" else found >= int(limit[3])
+    return None if holds else f"has {found} {name or 'instructions'} in a pass of its main loop"
 
 
 def _registers(instance: Instance, limit: re.Match[str]) -> str | None:
@@ -139,6 +182,8 @@ def _bytes(limit: re.Match[str]) -> int:
 
 _TERMS = (
     _Term("no-spills?", _spills, {LinkEffect.SPILLS}),
+    _Term("no-loop-spills?", _spills_in_a_loop, {LinkEffect.SPILLS}, needs_code=True),
+    _Term(r"loop(?:\.([\w.]+))?\s*([<>])=\s*(\d{1,18})", _main_loop, {LinkEffect.SPILLS}, needs_code=True),
     _Term(r"regs\s*<=\s*(\d{1,18})", _registers, {LinkEffect.REGISTERS}),
     _Term(f"smem{_SIZE}", _smem, {LinkEffect.SHARED_MEMORY}),
     _Term(f"stack{_SIZE}", _stack, {LinkEffect.STACK}),

@@ -1,9 +1,12 @@
 """A kernel's figures as a table's row, or in a few words."""
 
 from cuda_lsp.analysis.instances import Instance
+from cuda_lsp.analysis.lines import main_loop
 from cuda_lsp.ide.figure_help import format_bytes
+from cuda_lsp.ide.loop_text import loop_summary
 
 FIGURE_HEADERS = ("Registers", "Spill", "Stack", "Shared", "Instructions", "Occupancy")
+COMPARED_HEADERS = (*FIGURE_HEADERS, "Main loop, per pass")
 
 
 def figure_cells(instance: Instance) -> list[str]:
@@ -15,6 +18,10 @@ def figure_cells(instance: Instance) -> list[str]:
         instructions,
         instance.launch_occupancy.text if instance.launch_occupancy else "-",
     ]
+
+
+def compared_cells(instance: Instance) -> list[str]:
+    return [*figure_cells(instance), loop_summary(main_loop(instance.function))]
 
 
 def figure_summary(instance: Instance) -> str:

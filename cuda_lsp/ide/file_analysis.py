@@ -1,26 +1,38 @@
 """One file as a set of binaries saw it. Every feature starts from here."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 
 from cuda_lsp.analysis import functions as device
 from cuda_lsp.analysis.instances import Instance, instances_of, match
-from cuda_lsp.analysis.lines import CompiledFunction, LineCost, by_line_of, spill_bytes
+from cuda_lsp.analysis.lines import (
+    CompiledFunction,
+    LineCost,
+    by_line_of,
+    main_loop,
+    spill_bytes,
+    usual_loops,
+)
+from cuda_lsp.ide.explanation import Explanation
 from cuda_lsp.ide.groups import KernelGroup, groups_in
+from cuda_lsp.ide.outlines import Outlines
 from cuda_lsp.model.binary import Binary, Function, Place, Stage
+from cuda_lsp.model.code import Chain, Loop
 from cuda_lsp.model.diagnostic_code import DiagnosticCode
 from cuda_lsp.model.figures import Resources
 from cuda_lsp.settings import FilePolicy
 from cuda_lsp.syntax.annotations import allowances, annotations
+from cuda_lsp.syntax.line_map import LineMap
 from cuda_lsp.syntax.outline import Definition, outline
 
 
 class FileAnalysis:
     """`binaries` all saw this text. The first is the one that is shown; the others add instances.
 
-    `refused` has, for each architecture that could not be compiled for at all, the reason.
+    `text_of` reads the other files. `refused` has, for each architecture that could not be compiled for at
+    all, the reason.
     """
 
     def __init__(
@@ -31,7 +43,9 @@ class FileAnalysis:
         *,
         policy: FilePolicy | None = None,
         selection: Mapping[str, str] | None = None,
+        text_of: Callable[[str], str] = lambda _: "",
         baseline: Binary | None = None,
+        baseline_text: str | None = None,
         alone: Binary | None = None,
         refused: Mapping[str, str] | None = None,
     ) -> None:
@@ -54,6 +68,9 @@ class FileAnalysis:
         self.groups = groups_in(path, self.outline, chain(*self.instances), self.binary.arch)
         self.group_by_line = {group.line: group for group in self.groups}
         self._lines: dict[int, dict[int, LineCost]] = {}
+        self._text_of, self._baseline_text = text_of, baseline_text
+        self._outlines: dict[int, Outlines] = {}
+        self._explanations: dict[int, Explanation] = {}
 
     def allows(self, function: Function, code: DiagnosticCode) -> bool:
         """An `allow` above a kernel covers what is inlined into it."""
@@ -87,6 +104,46 @@ class FileAnalysis:
         if id(use.function) not in self._lines:
             self._lines[id(use.function)] = by_line_of(self.path, use.function, use.binary.sources.system)
         return self._lines[id(use.function)]
+
+    def outlines(self, binary: Binary) -> Outlines:
+        if id(binary) not in self._outlines:
+            self._outlines[id(binary)] = Outlines(binary.sources, self._text_of, {self.path: self.outline})
+        return self._outlines[id(binary)]
+
+    def explain(self, function: Function, binary: Binary) -> Explanation:
+        if id(function) not in self._explanations:
+            self._explanations[id(function)] = Explanation(function, binary.sources, self.outlines(binary))
+        return self._explanations[id(function)]
+
+    def shown_on(self, line: int) -> CompiledFunction | None:
+        """A line without code of its own, such as a declaration, shows what its function's lines do."""
+        if line in self.use_by_line:
+            return self.use_by_line[line]
+        definition = self.outline.definition_at(line)
+        lines = range(definition.line, definition.last_line + 1) if definition else ()
+        return next((self.use_by_line[each] for each in lines if each in self.use_by_line), None)
+
+    def loop_before(self, use: CompiledFunction, loop: Loop) -> Loop | None:
+        """The baseline's on the same line. A main loop that has been rewritten is still the main loop."""
+        key = next((each.key for each in self.instances[0] if each.function is use.function), "")
+        if key not in self.before or self.before[key].function.key == use.function.key:
+            return None
+        old, lines = self.before[key].function, self._since_baseline
+
+        def places(function: Function, chain: Chain, move: Callable[[int], int | None]) -> list[object]:
+            own = (function.places[at] for at in chain)
+            return [move(each.line) for each in own if each.file == self.path]
+
+        wanted = places(use.function, loop.chain, lambda line: line)
+        same = [
+            each for each in usual_loops(old) if wanted and places(old, each.chain, lines.forward) == wanted
+        ]
+        fallback = main_loop(old) if loop is main_loop(use.function) else None
+        return max(same, key=lambda each: each.instructions, default=fallback)
+
+    @cached_property
+    def _since_baseline(self) -> LineMap:
+        return LineMap((self._baseline_text or self.text).split("\n"), self.outline.lines)
 
     @cached_property
     def use_by_line(self) -> dict[int, CompiledFunction]:

@@ -1,20 +1,14 @@
-"""Inlay hints and code lenses."""
+"""Hints and code lenses on kernels and device functions."""
 
 from cuda_lsp.analysis.functions import DeviceFunction, FunctionKind
 from cuda_lsp.analysis.instances import Instance
-from cuda_lsp.analysis.lines import CompiledFunction, LineCost, peak
-from cuda_lsp.analysis.unrolling import unrolling
 from cuda_lsp.ide.figure_help import format_bytes
 from cuda_lsp.ide.file_analysis import FileAnalysis
 from cuda_lsp.ide.groups import KernelGroup
-from cuda_lsp.ide.types import CommandLink, Hint, Lens, count
-from cuda_lsp.model.code import Tag
-from cuda_lsp.settings import LineHints, Settings
+from cuda_lsp.ide.types import SEPARATOR, CommandLink, Hint, Lens
 from cuda_lsp.syntax.cpp_types import cut
 from cuda_lsp.syntax.names import short_name
 
-SEPARATOR = " · "
-_HEAVY_SHARE, _HEAVY_INSTRUCTIONS = 0.15, 24
 _MAX_DROPPED, _FLAG_WIDTH = 2, 40
 
 
@@ -75,50 +69,7 @@ def function_label(function: DeviceFunction) -> str:
     return f"{label}{SEPARATOR}{at_most}{live} live" if live else label
 
 
-def detail_hints(analysis: FileAnalysis, settings: Settings) -> list[Hint]:
-    """Hints on device functions and on lines. A kernel's own line keeps its kernel hint alone."""
-    labels = {each.definition.line: function_label(each) for each in analysis.device_functions}
-    uses = (
-        {id(use): use for use in analysis.use_by_line.values()}
-        if settings.line_hints is not LineHints.NONE
-        else {}
-    )
-    for use in uses.values():
-        loops = unrolling(analysis.path, analysis.outline, use.function)
-        found = peak(use.function, use.binary.sources.system)
-        peaks = {place.line for place in found[1] if place.file == analysis.path} if found else set()
-        costs = analysis.lines_of(use)
-        for line in costs.keys() | loops.keys():
-            owner = analysis.use_by_line.get(line) or _owner_of_loop(analysis, line)
-            if owner is use and line not in labels:
-                cost = costs.get(line, LineCost())
-                if label := _line_label(use, cost, loops.get(line, ""), line in peaks, settings):
-                    labels[line] = label
-    return [Hint(line, label) for line, label in labels.items() if line not in analysis.group_by_line]
-
-
-def _owner_of_loop(analysis: FileAnalysis, line: int) -> CompiledFunction | None:
-    """A loop that is gone has no code on its own line."""
-    definition = analysis.outline.definition_at(line)
-    lines = range(line, definition.last_line + 1) if definition else ()
-    return next((analysis.use_by_line[each] for each in lines if each in analysis.use_by_line), None)
-
-
-def _line_label(use: CompiledFunction, cost: LineCost, loop: str, is_peak: bool, settings: Settings) -> str:
-    total = use.function.code.instructions if use.function.code else 0
-    heavy = cost.instructions >= max(_HEAVY_INSTRUCTIONS, total * _HEAVY_SHARE)
-    show_all = settings.line_hints is LineHints.ALL
-    spills = count(cost.spills, "spill") if cost.spills else ""
-    local = f"{cost.counts[Tag.ARRAY]} local" if cost.counts[Tag.ARRAY] else ""
-    if not (cost.instructions and (show_all or heavy or is_peak or spills or local)):
-        return loop
-    instructions = f"{cost.instructions} instr"
-    live = f"{cost.live} live{' ▲ peak' if is_peak else ''}" if cost.live and (is_peak or show_all) else ""
-    parts = [loop, instructions, live, spills, local]
-    return SEPARATOR.join(_fit(parts, [loop, instructions], settings.hint_width)[0])
-
-
-def _fit(parts: list[str], least_needed: list[str], width: int) -> tuple[list[str], list[str]]:
+def fit(parts: list[str], least_needed: list[str], width: int) -> tuple[list[str], list[str]]:
     """The parts that fit the width with room for the mark of a stale hint, and those left out."""
     shown, left_out = list(filter(None, parts)), []
     for part in filter(None, least_needed):
@@ -139,10 +90,14 @@ def _fitted(analysis: FileAnalysis, instance: Instance, width: int) -> tuple[lis
         change = f"{instance.spill - before.spill:+}" if before.spill else "new"
         spill = f"{spill} ({change})" if spill else "spill gone"
     stack = f"stack {format_bytes(instance.stack)}" if instance.stack else ""
+    if not instance.function.has_bounded_stack:
+        least = max([instance.stack, *(each.resources.stack for each in instance.function.assembled.callees)])
+        stack = f"stack ≥{format_bytes(least)}" if least else "stack unknown"
+    stub = f"stub: {kind}" if (kind := instance.function.code and instance.function.code.stub) else ""
     smem = f"{format_bytes(instance.smem)} smem" if instance.smem else ""
     occupancy = instance.launch_occupancy.text if instance.launch_occupancy else ""
     linking = "before linking" if instance.binary.command.relocatable else ""
     arch = instance.binary.arch
-    return _fit(
-        [registers, spill, linking, stack, smem, occupancy, arch], [stack, smem, occupancy, arch], width
+    return fit(
+        [registers, stub, spill, linking, stack, smem, occupancy, arch], [stack, smem, occupancy, arch], width
     )

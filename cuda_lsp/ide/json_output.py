@@ -1,12 +1,18 @@
 """Results as plain data. Lines count from 1 for `--json`, and from 0 for clients."""
 
+from collections import Counter
+from collections.abc import Collection
+
 from cuda_lsp.analysis.functions import DeviceFunction
 from cuda_lsp.analysis.instances import Instance
-from cuda_lsp.analysis.lines import CompiledFunction, by_innermost_line
+from cuda_lsp.analysis.lines import CompiledFunction, by_innermost_line, main_loop, peak
+from cuda_lsp.ide.explanation import Explanation
 from cuda_lsp.ide.listings import AnnotatedListing
+from cuda_lsp.ide.outlines import Outlines
 from cuda_lsp.ide.snapshot import Layer, Snapshot
 from cuda_lsp.ide.types import Diagnostic
-from cuda_lsp.model.code import Tag
+from cuda_lsp.model.binary import Place
+from cuda_lsp.model.code import Loop, Tag
 from cuda_lsp.model.figures import FunctionFigures, Resources
 from cuda_lsp.syntax import source
 from cuda_lsp.syntax.names import parse_name, short_name
@@ -25,6 +31,7 @@ def figures_json(instance: Instance) -> dict[str, object]:
         "barriers": figures.barriers,
         "constant_banks": {str(bank): size for bank, size in figures.constant_banks},
         "instructions": instance.instructions,
+        "main_loop": _loop_json(loop) if (loop := main_loop(function)) else None,
         "before_linking": instance.binary.command.relocatable,
         "occupancy": launch_occupancy
         and {
@@ -37,24 +44,58 @@ def figures_json(instance: Instance) -> dict[str, object]:
     }
 
 
-def kernel_json(instance: Instance) -> dict[str, object]:
-    code = instance.function.code
-    lines = by_innermost_line(instance.function, instance.binary.sources.system)
+def kernel_json(instance: Instance, outlines: Outlines) -> dict[str, object]:
+    function, sources = instance.function, instance.binary.sources
+    explanation = Explanation(function, sources, outlines) if function.code else None
     return figures_json(instance) | {
         "lines": [
             {
-                "file": place.file,
-                "line": place.line,
+                **_place_json(place),
                 "instructions": cost.instructions,
-                "live_registers": cost.live if code and code.has_live else None,
+                "live_registers": cost.live_anywhere if function.code and function.code.has_live else None,
                 "spill_stores": cost.counts[Tag.SPILL_STORE],
                 "spill_loads": cost.counts[Tag.SPILL_LOAD],
                 "local_stores": cost.counts[Tag.LOCAL_STORE],
                 "local_loads": cost.counts[Tag.LOCAL_LOAD],
             }
-            for place, cost in sorted(lines.items())
-        ]
+            for place, cost in sorted(by_innermost_line(function, sources.system).items())
+        ],
+        "loops": explanation
+        and [_place_json(each.place) | _loop_json(each.loop) for each in explanation.loops],
+        "peak": explanation and _peak_json(explanation, sources.system),
+        "locals": _locals_json(explanation) if explanation and explanation.code.has_ptx else None,
     }
+
+
+def _place_json(place: Place | None) -> dict[str, object]:
+    return {"file": place and place.file, "line": place and place.line}
+
+
+def _loop_json(loop: Loop) -> dict[str, object]:
+    return {"instructions": loop.instructions, "mix": loop.mix}
+
+
+def _peak_json(explanation: Explanation, system: Collection[str]) -> dict[str, object] | None:
+    if (found := peak(explanation.function, system)) is None:
+        return None
+    sizes = Counter[tuple[Place | None, str | None]]()
+    for holder, registers in explanation.holders.items():
+        sizes[holder.place, holder.name] += registers
+    holders = [
+        _place_json(place) | {"name": name, "registers": size} for (place, name), size in sizes.most_common()
+    ]
+    return _place_json(explanation.users_place(found[1])) | {"live": found[0], "holders": holders}
+
+
+def _locals_json(explanation: Explanation) -> list[dict[str, object]]:
+    """One without a name is placed where it is used."""
+    rows: list[dict[str, object]] = []
+    for each in explanation.locals:
+        if each.is_in_kernels_frame and each.object.kind in (Tag.ARRAY, Tag.VARIABLE):
+            used = next(map(explanation.users_place, filter(None, [each.cause, *each.uses])), None)
+            place = each.declared.place if each.declared else used
+            rows.append({"name": each.name, **_place_json(place), "bytes": each.size})
+    return rows
 
 
 def function_json(path: str, arch: str, function: DeviceFunction) -> dict[str, object]:

@@ -1,74 +1,126 @@
 """All that is known about a kernel, in plain words."""
 
-from collections import Counter
 from collections.abc import Iterator
+from itertools import groupby
 
 from cuda_lsp.analysis.instances import Instance
 from cuda_lsp.analysis.launching import usage
 from cuda_lsp.analysis.lines import peak
-from cuda_lsp.analysis.next_step import next_step
-from cuda_lsp.analysis.occupancy import occupancy
+from cuda_lsp.analysis.next_step import next_step_for_block
+from cuda_lsp.analysis.occupancy import allocated_registers, occupancy
 from cuda_lsp.ide import markdown as md
-from cuda_lsp.ide.figure_cells import FIGURE_HEADERS, figure_cells, figure_summary
-from cuda_lsp.ide.figure_help import explain_resources
+from cuda_lsp.ide.explanation import Explanation
+from cuda_lsp.ide.figure_cells import COMPARED_HEADERS, compared_cells, figure_summary
+from cuda_lsp.ide.figure_help import DEFINITIONS, explain_resources
 from cuda_lsp.ide.file_analysis import FileAnalysis
 from cuda_lsp.ide.groups import KernelGroup
-from cuda_lsp.ide.line_hover import local_memory_causes
+from cuda_lsp.ide.line_hover import local_line
+from cuda_lsp.ide.loop_text import intensity, loop_summary
 from cuda_lsp.ide.provenance import provenance
-from cuda_lsp.ide.types import count, spill_sizes
+from cuda_lsp.ide.register_text import peak_hover, spilled_text
+from cuda_lsp.ide.types import SEPARATOR, count, spill_sizes
 from cuda_lsp.model.binary import Stage
 from cuda_lsp.syntax.names import parse_name, short_name
 
 _BLOCK_SIZES = (64, 128, 256, 512, 1024)
-_MAX_ROWS, _MAX_ARCHS = 16, 6
+_MAX_ROWS, _MAX_ARCHS, _MAX_LOCALS = 16, 6, 8
+_IN_THE_HEADLINE = (
+    "Registers",
+    "Stack frame",
+    "Cumulative stack",
+    "Spill stores",
+    "Spill loads",
+    "Shared memory",
+)
 
 
 def kernel_hover(analysis: FileAnalysis, group: KernelGroup) -> str:
+    """The figures, the change and the limiter first, then their causes."""
     instance = analysis.selected(group)
-    title = f"**{md.code(short_name(instance.name, 100))}** on {instance.binary.arch}"
+    function, binary = instance.function, instance.binary
+    explanation = analysis.explain(function, binary) if function.code else None
+    title = f"**{md.code(short_name(instance.name, 100))}** on {binary.arch}"
     sections = [
-        title + (", before linking" if instance.binary.command.relocatable else ""),
-        md.bullets(list(_figures(analysis, instance))),
-        _occupancy(analysis, instance),
+        title + (", before linking" if binary.command.relocatable else ""),
+        SEPARATOR.join(_headline(instance)),
         _change(analysis, instance),
+        _occupancy(analysis, instance, explanation),
+        *(_causes(analysis, instance, explanation) if explanation else ()),
         _instances(analysis, group),
         *(
             f"**No figures for {arch}:** {md.plain(why[:300])}"
             for arch, why in analysis.missing_archs.items()
         ),
-        *provenance(instance.binary),
+        _other_figures(instance),
+        *provenance(binary),
     ]
     return "\n\n".join(filter(None, sections))
 
 
-def _figures(analysis: FileAnalysis, instance: Instance) -> Iterator[str]:
-    function, binary = instance.function, instance.binary
-    for figure in explain_resources(function.resources, binary.module):
-        yield f"**{md.plain(figure.label)}: {md.plain(figure.value)}.** {md.plain(figure.meaning)}"
-    for callee in function.assembled.callees:
-        if (spilled := callee.resources).spill_stores > 0:
-            name = md.code(short_name(parse_name(callee.symbol)))
-            yield f"**Calls** {name}, which spills: {spill_sizes(spilled)}."
-    if (code := function.code) is None:
+def _headline(instance: Instance) -> Iterator[str]:
+    resources, allocated = instance.function.resources, allocated_registers(instance.registers)
+    yield f"**{instance.registers} registers**" + f" ({allocated} allocated)" * (
+        allocated != instance.registers
+    )
+    if resources.spill_stores > 0 or resources.spill_loads > 0:
+        yield f"**spills** {spill_sizes(resources)}"
+    for name, size in (("stack", instance.stack), ("shared memory", instance.smem)):
+        if size:
+            yield f"**{name}** {size:,} B"
+    if instance.instructions:
+        yield count(instance.instructions, "instruction")
+
+
+def _causes(analysis: FileAnalysis, instance: Instance, explanation: Explanation) -> Iterator[str]:
+    function, code, here = instance.function, explanation.code, analysis.path
+    if code.stub:
+        yield f"**A stub:** on {instance.binary.arch} it {code.stub}."
         return
+    if main := explanation.main_loop:
+        loop = main.loop
+        yield (
+            f"**Main loop**, at {md.link(main.place, here)}: {loop_summary(loop)} per pass, "
+            f"of {count(loop.instructions, 'instruction')}. {intensity(loop)}"
+        ).rstrip()
     if code.register_split:
         split = " and ".join(map(str, code.register_split))
         yield f"**`setmaxnreg`:** {instance.registers} are allocated at launch, then split into {split}."
-    if found := peak(function, binary.sources.system):
-        where = md.link(
-            next((place for place in found[1] if place.file == analysis.path), found[1][0]), analysis.path
-        )
-        yield f"**Peak: {found[0]} live registers**, at {where}. Live ones hold a value that is still needed."
-    elif binary.stage == Stage.COMPLETE:
+    if found := peak(function, instance.binary.sources.system):
+        place = next((each for each in found[1] if each.file == here), explanation.users_place(found[1]))
+        yield peak_hover(explanation, here, f", at {md.link(place, here)}")
+    elif instance.binary.stage == Stage.COMPLETE:
         yield "**Live registers** are not known: no nvdisasm here gives life ranges for this kernel."
-    counts = Counter[str]()
-    for cost in code.costs:
-        counts.update(cost.counts)
-    yield f"**Instructions: {code.instructions:,}.** A static count, not how many run."
-    yield from local_memory_causes(counts)
+    stack = list(dict.fromkeys(local_line(explanation, each, here) for each in explanation.locals))[
+        :_MAX_LOCALS
+    ]
+    if code.spills and (what := spilled_text(explanation.spilled(range(len(code.costs))), here)):
+        stack.insert(0, f"Spills of {md.plain(what)}.")
+    for callee in function.assembled.callees:
+        if callee.resources.spill_stores > 0:
+            name = md.code(short_name(parse_name(callee.symbol)))
+            stack.append(
+                f"It calls {name}, which saves or spills registers: {spill_sizes(callee.resources)}."
+            )
+    if not function.has_bounded_stack:
+        stack.append(
+            "The stack has no known bound: there is recursion, `alloca` or a call through a pointer."
+        )
+    if stack:
+        yield f"**On the stack:**\n\n{md.bullets(stack)}"
+    if slow := sum(each.instructions for each in code.costs if each.is_slow_path):
+        yield f"**Slow paths** hold {slow:,} of its instructions, which run only for unusual operands."
 
 
-def _occupancy(analysis: FileAnalysis, instance: Instance) -> str:
+def _other_figures(instance: Instance) -> str:
+    figures = explain_resources(instance.function.resources, instance.binary.module)
+    others = (
+        each for each in figures if each.label not in _IN_THE_HEADLINE and each.value not in ("0", "0 B")
+    )
+    parts = [md.plain(f"{each.label} {each.value}") for each in others]
+    return SEPARATOR.join([*parts, f"[What the figures mean]({DEFINITIONS.as_uri()})"])
+
+
+def _occupancy(analysis: FileAnalysis, instance: Instance, explanation: Explanation | None) -> str:
     if known := instance.launch_occupancy:
         result = known.occupancy
         source = (
@@ -78,7 +130,14 @@ def _occupancy(analysis: FileAnalysis, instance: Instance) -> str:
         )
         if known.launch and instance.binary.host and instance.binary.host.is_stale:
             source += ", as it was in an earlier text"
-        step = next_step(known.usage, known.block)
+        step = None
+        # With unknown shared memory, or with registers that are shared out later, no gain is certain.
+        if (
+            explanation
+            and explanation.code.peak
+            and not (known.is_upper_bound or explanation.code.register_split)
+        ):
+            step = next_step_for_block(known.usage, known.block, explanation.least_registers)
         text = (
             f"**Occupancy: {known.text}.** {count(result.blocks_per_sm, 'block')} of {known.block} "
             f"threads for each SM, limited by {' and '.join(result.limiters)}. "
@@ -94,12 +153,21 @@ def _occupancy(analysis: FileAnalysis, instance: Instance) -> str:
     if not results:
         return f"**Occupancy** is not known for {instance.binary.arch}."
     bound = "≤" if instance.function.dynamic_smem else ""
-    rows = [
-        [str(block), str(r.blocks_per_sm), f"{bound}{r.percent:.0f}%", ", ".join(r.limiters)]
-        for block, r in results
-    ]
-    table = md.table(["Block size", "Blocks", "Occupancy", "Limited by"], rows)
-    return f"**Occupancy** depends on the block size, which is not a known constant.\n\n{table}"
+    runs = groupby(
+        (each for each in results if each[1].blocks_per_sm), key=lambda each: round(each[1].percent)
+    )
+    spans = [(percent, [block for block, _ in run]) for percent, run in runs]
+    sizes = ", ".join(
+        f"{bound}{percent}% with {' to '.join(map(str, sorted({blocks[0], blocks[-1]})))}"
+        for percent, blocks in spans
+    )
+    limiters = dict.fromkeys(
+        name for _, each in results for name in each.limiters if name not in ("warps", "blocks")
+    )
+    limited = f" Its {' and '.join(limiters)} can limit it." if limiters else ""
+    return (
+        f"**Occupancy** depends on the block size, which is not a known constant: {sizes} threads.{limited}"
+    )
 
 
 def _change(analysis: FileAnalysis, instance: Instance) -> str:
@@ -110,8 +178,16 @@ def _change(analysis: FileAnalysis, instance: Instance) -> str:
         return "**Against the baseline:** this kernel is new."
     if instance.has_same_code(before):
         return "**Against the baseline:** machine code identical."
-    rows = [["Before", *figure_cells(before)], ["After", *figure_cells(instance)]]
-    return f"**Against the baseline:**\n\n{md.table(['', *FIGURE_HEADERS], rows)}"
+    rows = [
+        [header, old, new]
+        for header, old, new in zip(
+            COMPARED_HEADERS, compared_cells(before), compared_cells(instance), strict=True
+        )
+        if old != new
+    ]
+    if not rows:
+        return "**Against the baseline:** other machine code, with the same figures."
+    return md.table(["Against the baseline", "Before", "After"], rows)
 
 
 def _instances(analysis: FileAnalysis, group: KernelGroup) -> str:

@@ -39,13 +39,19 @@ def listing(
     if registers:
         title += f", {registers} registers"
     result = AnnotatedListing([title], [[]])
-    current = None
+    current: list[Place] = []
     for own, text in (_ptx_rows if kind is ListingKind.PTX else _sass_rows)(function, binary):
-        if own and own[0] != current:
-            current = own[0]
-            code = "".join(lines_of(current.file)[current.line - 1 : current.line]).strip()
-            result.lines.append(f"// {os.path.basename(current.file)}:{current.line}  {code[:160]}")
-            result.frames.append(own)
+        # A library's code stands under the user's line that leads to it.
+        users = next((each for each in own if binary.sources.is_users(each.file)), None)
+        headings = list(dict.fromkeys(filter(None, [users, *own[:1]])))
+        for depth, place in enumerate(headings):
+            if headings[: depth + 1] != current[: depth + 1] or (len(headings) == 1 and len(current) > 1):
+                code = "".join(lines_of(place.file)[place.line - 1 : place.line]).strip()
+                result.lines.append(
+                    f"// {'  ' * depth}{os.path.basename(place.file)}:{place.line}  {code[:160]}"
+                )
+                result.frames.append(own[own.index(place) :])
+        current = headings or current
         result.lines.append(readable(text))
         result.frames.append(own)
     return result

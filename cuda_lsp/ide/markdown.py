@@ -36,7 +36,7 @@ def link(place: Place, here: str) -> str:
 
 def without_links(text: str) -> str:
     """For a page: VS Code's preview refuses links to files."""
-    return re.sub(r"\[(line \d+|`[^\n]*?:\d+ ?`+)\]\(file:[^ )]*\)", r"\1", text)
+    return re.sub(r"\[([\w ]+|`[^\n]*?:\d+ ?`+)\]\(file:[^ )]*\)", r"\1", text)
 
 
 def bullets(items: Sequence[str]) -> str:

@@ -8,6 +8,7 @@ from cuda_lsp.ide.diagnostics.rule import Basis
 from cuda_lsp.ide.file_analysis import FileAnalysis
 from cuda_lsp.ide.groups import KernelGroup
 from cuda_lsp.ide.kernel_hover import kernel_hover
+from cuda_lsp.ide.line_hints import line_hints
 from cuda_lsp.ide.types import Diagnostic, Hint, Lens
 from cuda_lsp.settings import Settings
 
@@ -38,7 +39,7 @@ class Rendered:
 
     @cached_property
     def detail_hints(self) -> list[Hint]:
-        return hints.detail_hints(self.analysis, self._settings) if self.analysis.has_lines else []
+        return line_hints(self.analysis, self._settings) if self.analysis.has_lines else []
 
     @cached_property
     def lenses(self) -> list[Lens]:

@@ -8,6 +8,8 @@ from cuda_lsp.model.binary import Related
 from cuda_lsp.model.diagnostic_code import DiagnosticCode
 from cuda_lsp.model.figures import Resources, Severity
 
+SEPARATOR = " · "
+
 
 class State(StrEnum):
     EXACT = "exact"
@@ -76,4 +78,4 @@ def spill_sizes(resources: Resources) -> str:
 
 
 def accesses(stores: int, loads: int) -> str:
-    return f"{count(stores, 'store')}, {count(loads, 'load')}"
+    return ", ".join(count(number, noun) for number, noun in ((stores, "store"), (loads, "load")) if number)

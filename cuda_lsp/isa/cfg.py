@@ -70,6 +70,21 @@ class ControlFlowGraph:
     def reachable(self) -> frozenset[int]:
         return frozenset(self.reverse_postorder)
 
+    @cached_property
+    def on_cycles(self) -> set[int]:
+        """The blocks that can reach themselves, by Kosaraju's algorithm."""
+        found: set[int] = set()
+        left = set(self.reachable)
+        for root in filter(left.__contains__, self.reverse_postorder):
+            left.remove(root)
+            for block in (component := [root]):
+                new = left.intersection(self.predecessors[block])
+                left -= new
+                component += new
+            if len(component) > 1 or root in self.predecessors[root]:
+                found.update(component)
+        return found
+
     def block_of(self, index: int) -> int:
         """The block that holds an instruction."""
         return bisect_right(self.blocks, index, key=lambda block: block.span.start) - 1

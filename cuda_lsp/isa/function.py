@@ -46,14 +46,14 @@ class MachineFunction:
 
     @cached_property
     def liveness(self) -> Liveness:
-        return Liveness(self._transfers)
+        return Liveness(self.transfers)
 
     @cached_property
     def reaching_definitions(self) -> ReachingDefinitions:
-        return ReachingDefinitions(self._transfers)
+        return ReachingDefinitions(self.transfers)
 
     @cached_property
-    def _transfers(self) -> Transfers:
+    def transfers(self) -> Transfers:
         return Transfers(self.instructions, self.routines, self.calls)
 
     def listing(self) -> tuple[list[str], dict[int, str]]:

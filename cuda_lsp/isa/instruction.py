@@ -94,6 +94,11 @@ class Instruction(Struct, frozen=True, gc=False):
         return _decode(self.text, self.mnemonic).guard if self.text.startswith("@") else None
 
     @property
+    def never_runs(self) -> bool:
+        """ptxas pads with such instructions, as with `@!PT LDS RZ, [RZ]`."""
+        return self.text.startswith(("@!PT ", "@!UPT "))
+
+    @property
     def operands(self) -> tuple[Operand, ...]:
         """Their widths hold only where `results` is not None."""
         return _decode(self.text, self.mnemonic).operands

@@ -25,6 +25,10 @@ class Liveness:
     def after(self, index: int, file: File = File.GENERAL) -> frozenset[Register] | None:
         return _registers(self._live(index).after, file)
 
+    def known_before(self, index: int) -> frozenset[Register]:
+        """The general registers that known instructions may still read. Unknown ones can add to them."""
+        return frozenset(registers_of(self._live(index).before & FILE_MASKS[File.GENERAL]))
+
     def _live(self, index: int) -> Live:
         routine = self._transfers.routine_of(index)
         if routine not in self._solutions:

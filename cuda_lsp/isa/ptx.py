@@ -22,7 +22,7 @@ _LOC_FIELDS = re.compile(
     r"(\d+) (\d+) (\d+)(?:, function_name (\S+?)(?:\+\d+)?, inlined_at (\d+) (\d+) (\d+))?"
 )
 # These are numbered through the whole module, so they change when another function does.
-_SERIAL = re.compile(r"(?:\$L__(?:BB|tmp)|__local_depot|// callseq |prototype_)\d+")
+_SERIAL = re.compile(r"(\$L__(?:BB|tmp)|__local_depot|// callseq |prototype_)\d+")
 _DEBUG_STRING = re.compile(r"\n(\$L__info_string\d+):")
 _CALLED = re.compile(r"\bcall(?:\.uni)?\s+(?:\([^)]*\),\s*)?([\w$.%]+)")
 
@@ -91,7 +91,7 @@ class Slice:
                 ordinals = points.setdefault(point, len(points)), points.setdefault(caller, len(points))
                 shapes[loc] = f"<{at} {ordinals}>"
             parts[1::2] = map(shapes.__getitem__, parts[1::2])
-            hasher.update(without_serials("".join(parts)).encode())
+            hasher.update(with_plain_serials("".join(parts)).encode())
         self.digest = hasher.hexdigest()  # lines and columns count only by their order of appearance
         self.places = tuple(self.index) or (Place("", 0),)
         self.size = sum(len(member.text) for member in self.members)
@@ -135,7 +135,9 @@ class Slice:
         for loc, text in zip(parts[1::2], parts[2::2], strict=True):
             point, caller = self.module.read_loc(loc)
             if point[1]:  # line 0 means "no line of its own"
-                chain = chains[point] = (self._place_index(point), *chains.get(caller, ()))
+                # After a stretch without a line, the compiler does not say again where a point is inlined.
+                callers = chains.get(caller, ()) if caller else chains.get(point, ())[1:]
+                chain = chains[point] = (self._place_index(point), *callers)
             yield PtxBlock(chain, text, point[1] > 0)
 
     def chain_of(self, instruction: str) -> Chain:
@@ -271,5 +273,6 @@ def has_recursion(functions: Iterable[PtxFunction]) -> bool:
     return False
 
 
-def without_serials(text: str) -> str:
-    return _SERIAL.sub("", text)
+def with_plain_serials(text: str) -> str:
+    """As if each function were the module's first."""
+    return _SERIAL.sub(r"\g<1>0", text)

@@ -26,8 +26,13 @@ class ReachingDefinitions:
     def at(self, index: int, register: Register) -> frozenset[int] | None:
         """The definitions that reach an instruction, before it runs."""
         routine = self._transfers.routine_of(index)
-        if not routine.graph.is_complete:
-            return None
+        found, transfers = self.candidates(index, register), self._transfers.of(routine)
+        is_unknown = any(site != ENTRY and transfers[site].writes is None for site in found)
+        return found if routine.graph.is_complete and not is_unknown else None
+
+    def candidates(self, index: int, register: Register) -> frozenset[int]:
+        """With the unknown instructions on the way, and by the jumps that are known."""
+        routine = self._transfers.routine_of(index)
         transfers = self._transfers.of(routine)
         if (routine, register) not in self._solutions:
             writers, bit = self._writers_in(routine), mask_of([register])
@@ -37,8 +42,7 @@ class ReachingDefinitions:
                 for site in sites
             ]
             self._solutions[routine, register] = _Solution(routine, sites, kills)
-        found = self._solutions[routine, register].at(index)
-        return None if any(site != ENTRY and transfers[site].writes is None for site in found) else found
+        return self._solutions[routine, register].at(index)
 
     def _writers_in(self, routine: MachineRoutine) -> dict[Register | None, list[int]]:
         """Under None are the instructions that may write anything."""

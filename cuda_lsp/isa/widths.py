@@ -159,7 +159,7 @@ def tensor_copy(before_coordinates: int, modifiers: Modifiers) -> Widths | None:
 
 def warp_mma(element_bits: int, modifiers: Modifiers) -> Widths | None:
     """D = A × B + C, with each matrix spread evenly over 32 lanes."""
-    if (shape := _shape(modifiers)) is None:
+    if (shape := mma_shape(modifiers)) is None:
         return None
     m, n, k = shape
     if any(each.startswith("STEP") for each in modifiers):  # a part of Volta's form
@@ -174,7 +174,7 @@ def warp_mma(element_bits: int, modifiers: Modifiers) -> Widths | None:
 
 def warpgroup_mma(modifiers: Modifiers) -> Widths | None:
     """The accumulator is spread over 128 lanes. A is in four registers, unless it has a descriptor."""
-    if (shape := _shape(modifiers)) is None:
+    if (shape := mma_shape(modifiers)) is None:
         return None
     c = shape[0] * shape[1] * _accumulator_bits(modifiers) // 4096
     return Widths((c,), (4,), (4,), (c,))
@@ -223,7 +223,7 @@ def _registers(bits: int) -> int:
     return max(bits // 32, 1)
 
 
-def _shape(modifiers: Modifiers) -> tuple[int, ...] | None:
+def mma_shape(modifiers: Modifiers) -> tuple[int, ...] | None:
     shape = next(filter(None, map(_SHAPE.fullmatch, modifiers)), None)
     return tuple(int(each) for each in shape.groups() if each) if shape else None
 

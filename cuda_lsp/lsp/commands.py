@@ -13,6 +13,7 @@ from cuda_lsp.analysis.lines import CompiledFunction
 from cuda_lsp.host.files import text_of
 from cuda_lsp.ide import json_output
 from cuda_lsp.ide.figure_cells import figure_summary
+from cuda_lsp.ide.figure_help import DEFINITIONS
 from cuda_lsp.ide.groups import KernelGroup
 from cuda_lsp.ide.listings import AnnotatedListing, listing
 from cuda_lsp.ide.lookup import find_instance
@@ -107,7 +108,7 @@ class Commands:
     async def show_details(self, given: Arguments) -> None:
         _, layer, group = self._kernel(given)
         text = without_links(layer.marked(layer.rendered.kernel_hover(group)))
-        self.views.markdown(layer.analysis.selected(group).name.base, text)
+        self.views.markdown(layer.analysis.selected(group).name.base, f"{text}\n\n#{DEFINITIONS.read_text()}")
 
     async def compare(self, given: Arguments) -> str:
         document, layer, group = self._kernel(given)

@@ -15,7 +15,7 @@ Chain = tuple[int, ...]
 
 
 class Tag(StrEnum):
-    """What an instruction is counted as. Global accesses are counted by width, as `global load 128`."""
+    """What an instruction is counted as."""
 
     SPILL_STORE = "spill store"
     SPILL_LOAD = "spill load"
@@ -25,16 +25,10 @@ class Tag(StrEnum):
     LOCAL_LOAD = "local load"
     ARRAY = "array"
     VARIABLE = "variable"
-    CALL_FRAME = "call frame"
     PRINTF = "printf"
     SLOW_PATH = "slow path"
-    GLOBAL_LOAD = "global load"
-    GLOBAL_STORE = "global store"
-    SHARED = "shared"
-    FP32 = "FP32"
     FP64 = "FP64"
-    TENSOR = "tensor"
-    PROMOTED = "promoted"
+    SAVED = "saved"  # a register that a callee keeps for its caller, or an argument on the stack
     DIVISION_CALL = "division call"
 
 
@@ -46,6 +40,7 @@ class Cost(Struct, frozen=True, array_like=True, gc=False):
     instructions: int
     counts: dict[str, int]
     live: int = 0
+    is_slow_path: bool = False  # they run only for unusual operands
 
 
 class Routine(Struct, frozen=True):
@@ -60,12 +55,76 @@ class Routine(Struct, frozen=True):
 
 
 class Loop(Struct, frozen=True):
+    """Counts are for one pass, with each inner loop taken once."""
+
     chain: Chain  # of the branch that closes it
     costs: tuple[int, ...]  # indexes of the costs with an instruction inside
-    mix: dict[str, int]  # one pass's instructions, by opcode with its width or shape
+    mix: dict[str, int]  # by opcode, with its width or its shape and types
+    first: int  # the indexes of its first and last instruction
+    last: int
+    depth: int = 1
+    inner_loops: int = 0
+    spills: int = 0
+    slow_path: int = 0  # instructions that a usual pass skips
+    is_slow_path: bool = False  # all of it is
     advance: int = 0  # what one trip adds to its counter, where that is a constant
     strides: int = 0  # how often one trip adds the same register to its counter
-    work: int = 0  # a number that divides each count of stores and floating-point instructions
+    work: int = 0  # a number that divides each line's count of stores and floating-point instructions
+    operations: int = 0  # one thread's share of the floating-point and tensor arithmetic
+    global_bytes: int | None = None  # that one thread loads
+    shared_bytes: int | None = None
+
+    @property
+    def instructions(self) -> int:
+        return sum(self.mix.values())
+
+    @property
+    def span(self) -> range:
+        return range(self.first, self.last + 1)
+
+
+class LocalCause(StrEnum):
+    """Why an object cannot stay in registers."""
+
+    INDEXED = "indexed"
+    ESCAPES = "escapes"
+    CHOSEN = "chosen"  # a pointer leads to it or to something else
+    WALKED = "walked"  # a loop moves a pointer through it
+    UNKNOWN = "unknown"
+
+
+class LocalObject(Struct, frozen=True):
+    """Something in a function's stack frame, as its PTX lays that out."""
+
+    function: str
+    offset: int
+    size: int  # up to the next object, so with any padding
+    kind: Tag
+    cause: LocalCause
+    cause_chain: Chain
+    uses: tuple[Chain, ...]
+    parameter: int | None = None  # it is the copy of this one
+    is_written: bool = False  # besides by that copy
+
+
+class Division(Struct, frozen=True):
+    """A 64-bit one. The compiler splits it into two paths and drops its line, which lies between these."""
+
+    after: Chain
+    before: Chain
+
+
+class Peak(Struct, frozen=True):
+    """The instruction at which most registers are live, apart from slow paths and calls."""
+
+    index: int
+    cost: int
+    live: int
+
+
+class Stub(StrEnum):
+    EMPTY = "does nothing"
+    TRAP = "only traps"
 
 
 class Listing(Struct, frozen=True):
@@ -77,6 +136,7 @@ class Listing(Struct, frozen=True):
     spills: list[int]  # indexes of the marked instructions
     labels: dict[int, str]  # branch targets, by index
     live: list[int]  # empty where nvdisasm gives no life ranges
+    indirect: dict[int, list[int]]  # the targets of each indirect branch
 
 
 class PtxBlock(NamedTuple):
@@ -97,7 +157,21 @@ class Code(Struct, frozen=True):
     # Listings are read one kernel at a time, and a unit can have hundreds of kernels.
     packed_listing: bytes
     packed_ptx: bytes
-    has_live: bool = False
+    locals: tuple[LocalObject, ...] = ()
+    divisions: tuple[Division, ...] = ()
+    promotions: tuple[Chain, ...] = ()  # statements that compute floats as doubles
+    stub: Stub | None = None
+    has_ptx: bool = True
+    has_known_flow: bool = True  # every jump's targets are known
+    peak: Peak | None = None
+
+    @property
+    def spills(self) -> bool:
+        return any(Tag.SPILL_STORE in each.counts or Tag.SPILL_LOAD in each.counts for each in self.costs)
+
+    @property
+    def has_live(self) -> bool:
+        return self.peak is not None
 
     @property
     def instructions(self) -> int:

@@ -11,4 +11,5 @@ class DiagnosticCode(StrEnum):
     LAUNCH = "launch"
     FP64 = "fp64"
     DIVISION = "division"
+    STUB = "stub"
     EXPECTATION = "expectation"

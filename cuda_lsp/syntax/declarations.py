@@ -22,7 +22,7 @@ class Declaration(Struct, frozen=True):
 
     start: int
     end: int
-    in_class: bool
+    in_class: int  # the offset at which its class starts, plus one; 0 outside any
     name: str = ""
     name_start: int = 0
     body: int = 0  # its opening brace
@@ -47,7 +47,7 @@ def bracket_pairs(masked: str) -> dict[int, int]:
 def declarations(masked: str, pairs: dict[int, int]) -> list[Declaration]:
     """Everything declared in a namespace or a class. `masked` has no comments, literals or directives."""
 
-    def scan(start: int, end: int, in_class: bool, depth: int) -> Iterator[Declaration]:
+    def scan(start: int, end: int, in_class: int, depth: int) -> Iterator[Declaration]:
         position = start
         while stop := _STOP.search(masked, position, end):
             at = stop.start()
@@ -66,12 +66,13 @@ def declarations(masked: str, pairs: dict[int, int]) -> list[Declaration]:
                 if name:
                     yield Declaration(start, position, in_class, name, name_start, at)
                 elif _CLASS.search(outside) and "enum" not in outside.split() and depth < _MAX_NESTING:
-                    yield from scan(at + 1, position - 1, True, depth + 1)
+                    keyword = [*_CLASS.finditer(masked, start, at)][-1].start()
+                    yield from scan(at + 1, position - 1, keyword + 1, depth + 1)
                 else:
                     continue
             start = position
 
-    return list(scan(0, len(masked), False, 0))
+    return list(scan(0, len(masked), 0, 0))
 
 
 def _read_head(masked: str, pairs: dict[int, int], start: int, end: int) -> tuple[str, int, str]:

@@ -1,6 +1,10 @@
 """Labels that tell the instances of a template apart."""
 
+import re
 from collections.abc import Sequence
+from itertools import chain, repeat
+
+from msgspec.structs import replace
 
 from cuda_lsp.syntax.cpp_types import (
     MAX_DESCENT,
@@ -9,9 +13,11 @@ from cuda_lsp.syntax.cpp_types import (
     simplify,
     split_template,
 )
-from cuda_lsp.syntax.names import Name
+from cuda_lsp.syntax.names import Name, short_name
 
-_SHORT_ARGUMENT = 20  # an argument up to this long reads better whole than as its differing parts
+_LONGEST_LABEL = 80
+_VALUE = re.compile(r"-?\d+|true|false")
+_SHORT_ARGUMENT = 32  # an argument up to this long reads better whole than as its differing parts
 
 
 def distinguish(names: Sequence[Name], limit: int = 60) -> list[str]:
@@ -25,6 +31,29 @@ def distinguish(names: Sequence[Name], limit: int = 60) -> list[str]:
         labels = [fitted(label, limit) for label in _labels(_essential(columns), len(distinct))]
     by_name = dict(zip(distinct, _numbered(labels, limit), strict=True))
     return [by_name[name] for name in names]
+
+
+def distinct_names(names: Sequence[Name]) -> list[str]:
+    """Short names. Where that would make two alike, what sets them apart instead."""
+    found = {name: short_name(name) for name in names}
+    alike: dict[str, list[Name]] = {}
+    for name, text in found.items():
+        alike.setdefault(text, []).append(name)
+    unclear = {name.qualified for each in alike.values() if len(each) > 1 for name in each}
+    for qualified in unclear:
+        instances = [name for name in found if name.qualified == qualified]
+        for name, label in zip(instances, distinguish(instances, _LONGEST_LABEL), strict=True):
+            found[name] = f"{qualified} with {label}" if label else qualified
+    return [found[name] for name in names]
+
+
+def with_parameters(name: Name, parameters: Sequence[str]) -> Name:
+    """A type speaks for itself, but a number does not."""
+    named = (
+        f"{parameter}={value}" if parameter and _VALUE.fullmatch(value := simplify(argument)) else argument
+        for argument, parameter in zip(name.arguments, chain(parameters, repeat("")), strict=False)
+    )
+    return replace(name, arguments=tuple(named))
 
 
 def _differences(texts: list[str], depth: int) -> list[list[str]]:

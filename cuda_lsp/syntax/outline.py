@@ -4,19 +4,23 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, takewhile
 
 from msgspec import Struct
 
 from cuda_lsp.syntax import source
-from cuda_lsp.syntax.declarations import Declaration, bracket_pairs, declarations
+from cuda_lsp.syntax.cpp_types import split_outside
+from cuda_lsp.syntax.declarations import Declaration, bracket_pairs, closing_angle, declarations
 
 _LOOP = re.compile(r"\b(?:(for|while)\s*\(|do\b)")
 _CONTROL = re.compile(r"\s*(?:[A-Z_][A-Z_0-9]*\s+(?=for\b))?(if|for|while|switch)\b\s*(?:constexpr\s*)?\(")
 _ELSE = re.compile(r"\s*else\b")
 _STATEMENT_STOP = re.compile(r"[;{(\[]")
 _STEP = re.compile(r"(?:\+\+|--)\s*\w+|\w+\s*(?:\+\+|--)|\w+\s*[-+]=\s*(?:(\d+)[uUlL]*|([^,]+))")
+_CHANGES = r"(?:\+\+|--)\s*{0}\b|(?<![\w.]){0}\s*(?:\+\+|--|[-+*]?=(?!=))"
+_KEPT_ROLLED = re.compile(r"pragma\W+(?:unroll\W+1\b|nounroll)|PRAGMA_NO_UNROLL")
 _DEVICE = re.compile(r"\b(?:__device__|\w*_DEVICE\w*)\b")
+_TEMPLATE = re.compile(r"\btemplate\s*<")
 _BOUNDS = re.compile(r"\b__launch_bounds__\s*\(")
 
 
@@ -32,7 +36,7 @@ class Definition(Struct, frozen=True):
     is_kernel: bool
     is_device: bool
     is_template: bool
-    in_class: bool
+    class_line: int | None  # for a member that is defined in its class
     bounds: tuple[int, int] | None  # `__launch_bounds__(...)`
 
 
@@ -41,6 +45,8 @@ class SourceLoop(Struct, frozen=True):
     last_line: int
     control_lines: range  # of its `(...)`
     step: int | None  # 0: it adds something that is no literal
+    is_endless: bool  # only a jump in its body leaves it
+    is_kept_rolled: bool  # by a pragma
 
 
 class Outline:
@@ -95,6 +101,19 @@ class Outline:
             yield self.definitions[index]
             index -= 1
 
+    def template_parameters(self, definition: Definition) -> list[str]:
+        """Their names, up to any pack. One without a name is empty."""
+        head = _TEMPLATE.search(self.masked, definition.start, definition.name_start)
+        if head is None:
+            return []
+        closing = closing_angle(self.masked, self.pairs, head.end() - 1, definition.name_start)
+        declared = (each.partition("=")[0] for each in split_outside(self.masked[head.end() : closing], ","))
+        named = (
+            re.search(r"[\s*&>](\w+)\s*$", each)
+            for each in takewhile(lambda each: "..." not in each, declared)
+        )
+        return [each[1] if each else "" for each in named]
+
     def _definition(self, found: Declaration) -> Definition:
         head = self.masked[found.start : found.name_start]
         bounds = _BOUNDS.search(self.masked, found.start, found.body)
@@ -110,7 +129,7 @@ class Outline:
             is_kernel="__global__" in head,
             is_device=bool(_DEVICE.search(head)),
             is_template=bool(re.search(r"\btemplate\s*<\s*[^\s>]", head)),
-            in_class=found.in_class,
+            class_line=self.line_at(found.in_class - 1) if found.in_class else None,
             bounds=bounds and (bounds.start(), self.pairs.get(bounds.end() - 1, bounds.end()) + 1),
         )
 
@@ -129,12 +148,21 @@ class Outline:
             end = self._statement_end(closing + 1) if match[1] else closing
             clauses = self.masked[opening + 1 : closing].split(";")
             step = _STEP.fullmatch(clauses[2].strip()) if len(clauses) == 3 else None
+            counter = re.search(r"\w+", step[0]) if step else None
+            if counter and re.compile(_CHANGES.format(counter[0])).search(self.masked, closing, end):
+                step = None
+            line = self.line_at(match.start())
+            above = next(
+                (each for each in reversed(self.lines[max(0, line - 3) : line - 1]) if each.strip()), ""
+            )
             loops.append(
                 SourceLoop(
-                    line=self.line_at(match.start()),
+                    line=line,
                     last_line=self.line_at(end),
                     control_lines=range(self.line_at(opening), self.line_at(closing) + 1),
                     step=step and (0 if step[2] else int(step[1] or 1)),
+                    is_endless=clauses[len(clauses) // 2].strip() in ("", "true", "1"),
+                    is_kept_rolled=_KEPT_ROLLED.search(above + self.lines[line - 1]) is not None,
                 )
             )
         return loops

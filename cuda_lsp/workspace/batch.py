@@ -59,6 +59,10 @@ def files_of(workspace: Workspace, paths: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
+def disk_text(path: str) -> str:
+    return read_source(path) or ""
+
+
 def is_built(path: str) -> bool:
     return path.endswith(".cubin")
 
@@ -149,10 +153,15 @@ def snapshots(
     }
     others = sorted((sources.own.keys() | vendored) - {path}) if path == binary.command.unit else []
     for file in others if is_built(path) else [path, *others]:
-        text = read_source(file) or ""
+        text = disk_text(file)
         if file == path or (file in holding and sources.is_users(file)) or may_be_annotated(text):
             analysis = FileAnalysis(
-                file, text, [binary], policy=workspace.project.policy_for(file), alone=alone
+                file,
+                text,
+                [binary],
+                policy=workspace.project.policy_for(file),
+                text_of=disk_text,
+                alone=alone,
             )
             yield workspace.snapshot(SourceFile(file, text, Rendered(analysis, workspace.settings)))
 

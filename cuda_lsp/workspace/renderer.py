@@ -7,6 +7,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from cuda_lsp.host.files import text_of
 from cuda_lsp.host.processes import Priority
 from cuda_lsp.ide.file_analysis import FileAnalysis
 from cuda_lsp.ide.groups import KernelGroup
@@ -119,7 +120,9 @@ class Renderer:
             [with_last_launches(each, document.path, entry.text) for each in (entry.result, *entry.siblings)],
             policy=policy,
             selection=document.selection,
+            text_of=lambda path: text_of(path, entry.result.input.texts),
             baseline=document.baseline_for(entry.result.binary),
+            baseline_text=then.texts.get(document.path) if (then := document.baseline_input) else None,
             alone=entry.alone,
             refused=dict(entry.result.unit.refused),
         )

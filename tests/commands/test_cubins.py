@@ -23,12 +23,13 @@ def test_a_cubin_gives_the_report_of_its_source(lean_headers, report, put, rigge
     assert figures_of(found) == Plain(source, arch).kernels
     compiled = report(source, arch)
     for ours, theirs in zip(found["kernels"], compiled["kernels"], strict=True):
-        assert [ours[key] for key in ("arch", "line", "lines", "loops")] == [
-            theirs[key] for key in ("arch", "line", "lines", "loops")
-        ]
+        keys = ("arch", "line", "lines", "main_loop", "peak")
+        assert [ours[key] for key in keys] == [theirs[key] for key in keys]
     spills = [[each for each in one["diagnostics"] if each["code"] == "spill"] for one in (found, compiled)]
     assert spills[0] == spills[1] != []
-    assert any(loop["line"] == 9 and loop["mix"]["FFMA"] % 48 == 0 for loop in found["kernels"][0]["loops"])
+    loops = [one["kernels"][0]["loops"][0] for one in (found, compiled)]
+    assert loops[0]["mix"]["FFMA"] % 48 == 0
+    assert 9 == loops[1]["line"] <= loops[0]["line"] <= 12  # only the PTX has the line of sm_120's branch
 
 
 def test_a_cubin_without_lines_says_so_and_a_damaged_one_is_refused(lean_headers, cli, put):

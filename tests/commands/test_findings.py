@@ -1,4 +1,4 @@
-"""Each `//! code` marks a diagnostic on its line. They match one to one, so a false alarm fails."""
+"""Each diagnostic is on the right line, and only there."""
 
 import re
 
@@ -8,33 +8,14 @@ from raw import FIXTURES, Plain
 CAPPED = (FIXTURES / "spill_or_array.cu").read_text().partition("// Local memory from a run-time")[0]
 
 
-@pytest.fixture
-def check(report, put):
-    def run(text, arch="sm_90", flags=(), status=0):
-        found = report(put("marked.cu", text), arch, flags, status=status)["diagnostics"]
-        marks = [
-            (n, code)
-            for n, line in enumerate(text.split("\n"), 1)
-            for code in re.findall(r"//! ([\w-]+)", line)
-        ]
-        assert [
-            (each["line"], each["code"])
-            for each in found
-            if each["line"] > text.count("\n", 0, max(0, text.find("//--")))
-        ] == marks
-        return [each["message"] for each in found]
-
-    return run
-
-
 @pytest.mark.parametrize(
     ("name", "arch", "expected"),
     [
-        ("spill_or_array.cu", "sm_90", {"spill": [8, 9, 12, 16], "local-memory": [22, 23]}),
+        ("spill_or_array.cu", "sm_90", {"spill": [8, 9, 12, 16], "local-memory": [21]}),
         ("host_only.cu", "sm_90", {}),
         ("device_functions.cu", "sm_90", {}),
         ("debug_or_release.cu", "sm_86", {}),
-        ("callee_spills.cu", "sm_90", {"spill": [2], "compile": [4]}),
+        ("callee_spills.cu", "sm_90", {"compile": [4]}),
         ("hidden_costs.cu", "sm_90", {"fp64": [2], "division": [3]}),
         ("hidden_costs.cu", "sm_120", {"fp64": [2], "division": [3]}),
         ("advisory.cu", "sm_90a", {"advisory": [5, 19]}),
@@ -86,6 +67,14 @@ __global__ void k(float* f, double* d, real scale, int n) {
   f[15] = f[16] * (float)(1.0 / 3.0);
   if (f[17] * 1.1 > f[18]) f[19] = 0; //! fp64
 }
+__global__ void widened_once(float* f) {
+  float x = f[0];
+  f[1] = x * 0.1; //! fp64
+  f[2] = sqrt(2.1 * x); //! fp64
+  f[3] = pow(x, 2); //! fp64
+  f[4] = sin(x * 2.0); //! fp64
+  f[5] = pow(x, 2.5f) + x * 2.0f;
+}
 """)
 
 
@@ -95,6 +84,12 @@ def test_division_only_where_it_calls(check):
   l[3] = l[4] / 7;
   i[0] = i[1] / i[2];
   f[0] = f[1] / f[2];
+}
+__global__ void beside(const float* in, float* out, long long columns) {
+  long long i = blockIdx.x * (long long)blockDim.x + threadIdx.x;
+  float value = in[i] / 3.0f;
+  long long row = i / columns; //! division
+  out[row] = value;
 }
 """)
 
@@ -114,11 +109,81 @@ __global__ void quiet(float* f, double* d, float4* v) {
   f[5] = many(v[0], v[1], v[2]);
 }
 __global__ void indexed(float* f, int n) {
-  float table[64];
-  for (int i = 0; i < n; ++i) table[i & 63] = f[i]; //! local-memory
-  f[0] = table[n & 63]; //! local-memory
+  float table[64]; //! local-memory
+  for (int i = 0; i < n; ++i) table[i & 63] = f[i];
+  f[0] = table[n & 63];
 }
 """)
+
+
+def test_one_diagnostic_for_each_object_names_its_cause(lean_headers, check):
+    messages = check("""struct Curve { float gain[200]; int count; };
+__device__ __noinline__ float at(const Curve& curve, int i) { return curve.gain[i % curve.count]; }
+__global__ void copied(float* out, const Curve curve) { //! local-memory
+  *out = at(curve, threadIdx.x);
+}
+__global__ void in_place(float* out, const __grid_constant__ Curve curve) { *out = at(curve, threadIdx.x); }
+__global__ void written(float* out, Curve curve, int n) { //! local-memory
+  curve.gain[n] = 0;
+  *out = curve.gain[threadIdx.x];
+}
+__device__ int most(const int* in, int n) {
+  int bins[16] = {}; //! local-memory
+  for (int k = 0; k < n; ++k) bins[in[k] & 15] += 1;
+  return bins[n & 15];
+}
+__global__ void twice(int* p) { p[0] = most(p, p[1]) + most(p + 64, p[2]); }
+__global__ void allowed_on_a_use(int* p) {
+  int bins[16] = {};
+  bins[p[0] & 15] = 1;
+  *p = bins[p[1] & 15]; // cuda-lsp: allow local-memory
+}
+""")
+    assert "curve takes 804 B" in messages[0]
+    assert ["__grid_constant__" in each for each in messages] == [True, False, False]
+    assert "bins takes 64 B of local memory. It is indexed at run time on line 13" in messages[2]
+
+
+def test_registers_that_callees_save_are_no_spills(lean_headers, check):
+    check("""struct Shape { __device__ virtual float area() const = 0; };
+#define ON_GPU __device__
+struct Disc : Shape { float r; ON_GPU Disc(float r) : r(r) {} ON_GPU float area() const { return r * r; } };
+struct Line : Shape { float w; ON_GPU Line(float w) : w(w) {} ON_GPU float area() const { return w; } };
+__global__ void measure(float* p) {
+  Disc disc(p[0]); //! local-memory
+  Line line(p[1]); //! local-memory
+  const Shape* shape = p[2] > 0 ? static_cast<const Shape*>(&disc) : &line;
+  *p = shape->area();
+}
+""")
+
+
+@pytest.mark.parametrize(("arch", "mark"), [("sm_75", "//! stub"), ("sm_80", "")])
+def test_stubs(check, arch, mark):
+    check(
+        """#include <cstdio>
+__global__ void traps(int* p) { MARK
+#if __CUDA_ARCH__ >= 800
+  *p = 1;
+#else
+  printf("no code for %d\\n", __CUDA_ARCH__);
+  __trap();
+#endif
+}
+__global__ void empty(int* p) { MARK
+#if __CUDA_ARCH__ >= 800
+  *p = 1;
+#endif
+}
+__global__ void checked(int* p) {
+#if 1
+  if (*p < 0) __trap();
+#endif
+}
+__global__ void meant() {}
+""".replace("MARK", mark),
+        arch,
+    )
 
 
 def test_allow_covers_a_line_or_a_kernel(check):
@@ -162,7 +227,7 @@ def test_too_much_shared_memory_keeps_the_figures(report):
     assert [(each["line"], each["severity"]) for each in found["diagnostics"]] == [(4, "error")]
 
 
-def test_under_separate_compilation_a_callee_is_flagged_and_counted_in_its_caller(report):
+def test_under_separate_compilation_what_a_callee_saves_is_counted_in_its_caller(report):
     found = report(FIXTURES / "callee_spills.cu", "sm_90", ["-rdc=true"])
     spilled = int(
         re.search(
@@ -170,4 +235,4 @@ def test_under_separate_compilation_a_callee_is_flagged_and_counted_in_its_calle
         )[1]
     )
     assert found["kernels"][0]["spill_with_callees"] == spilled > 0
-    assert [(each["line"], each["code"]) for each in found["diagnostics"]] == [(2, "spill")]
+    assert found["diagnostics"] == []

@@ -131,23 +131,23 @@ def test_hovers_explain_kernels_lines_and_local_memory(start, put):
     figures = Plain(file, "sm_86").kernels["_Z6cappedPKfPfi"]
     hover = editor.hover(file, 4)
     for part in (
-        f"Registers: {figures['registers']}",
-        f"Spill loads: {figures['spill_loads']} B",
-        "Stack frame",
+        f"{figures['registers']} registers",
+        f"{figures['spill_loads']} B loaded",
+        f"**stack** {figures['stack']} B",
         "cmem[0]",
-        "Barriers",
+        "definitions.md",
         "CUDA 1",
         "-arch=sm_86",
         "Peak",
         "limited by",
     ):
         assert part in hover
-    assert "| Block size |" in editor.hover(file, 20)
+    assert "depends on the block size" in editor.hover(file, 20)
     assert "%" not in editor.labels(file)[20]
-    assert "48 global loads (32-bit)" in editor.hover(file, 8)
+    assert "**Global loads:** 48 LDG" in editor.hover(file, 8)
     assert editor.hover(file, 8).count("\n") < 40
-    assert "indexed at run time" in editor.hover(file, 23)
-    assert "slow path" in editor.hover(file, 28)
+    assert "indexed at run time" in editor.hover(file, 21)
+    assert "Slow path" in editor.hover(file, 28)
     assert "printf" in editor.hover(file, 29)
     assert editor.hover(file, 1) == ""
     assert editor.request("inlayHint/resolve", editor.hints(file)[4])["tooltip"]["value"] == hover
@@ -180,8 +180,10 @@ def test_loops_say_only_what_is_established(start, put):
 }
 """,
     )
-    labels = start(file).labels(file)
-    loops = {line: label.split(" · ")[0] for line, label in labels.items() if "unrolled" in label}
+    labels = start(file, settings={"lineHints": "all"}).labels(file)
+    loops = {
+        line: part for line, label in labels.items() for part in label.split(" · ") if "unrolled" in part
+    }
     assert loops == {5: "unrolled ×2", 6: "fully unrolled", 11: "unrolled ×8"}
 
 

@@ -20,7 +20,7 @@ def test_a_header_alone_shows_its_units_instances_with_unsaved_text(start, put, 
     assert lens_title(editor, header) == "tile<double, 96>: 1 of 5, 2 spill"
     rows = [row for row in editor.hover(header, 4).split("\n") if " regs" in row]
     assert [row.count("spill") for row in rows] == [2, 2, 0, 0, 0]
-    assert "`double, 96`" in rows[0]
+    assert "`double, Width=96`" in rows[0]
 
     editor.replace(header, "512, 2", "128, 1")
     editor.idle()

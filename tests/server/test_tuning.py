@@ -46,7 +46,7 @@ def test_the_hint_shows_the_change_against_a_baseline(start, put, project):
         f"{tight['registers']} regs ({tight['registers'] - loose:+}) · spill {tight['spill_stores']} B (new)"
     )
     assert editor.labels(file)[5].startswith(changed)
-    assert "| Before" in editor.hover(file, 5)
+    assert "Before" in editor.hover(file, 5)
     assert "machine code identical" in editor.hover(file, 21)
     editor.command("setBaseline", file, to="now")
     editor.idle()

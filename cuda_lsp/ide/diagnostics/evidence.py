@@ -1,40 +1,27 @@
-"""What several rules look for: lines with tagged instructions, and the lines of ptxas's notes."""
+"""What several rules look for: the functions to check, and the lines of ptxas's notes."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
-from msgspec import Struct
-
-from cuda_lsp.analysis.lines import CompiledFunction, LineCost, costs_with_frames, frames
+from cuda_lsp.analysis.lines import CompiledFunction, frames
 from cuda_lsp.ide.file_analysis import FileAnalysis
 from cuda_lsp.ide.types import count
-from cuda_lsp.model.binary import Function, Note, Place
-from cuda_lsp.model.code import Tag
+from cuda_lsp.model.binary import Function, Note
+from cuda_lsp.model.code import Code
 from cuda_lsp.model.diagnostic_code import DiagnosticCode
 from cuda_lsp.syntax.names import parse_name, short_name
 
 
-class TaggedLine(Struct, frozen=True):
-    line: int
-    code: str  # its text, without comments and literals
-    cost: LineCost  # of the instance that fares worst there
-    where: str  # names that instance, if there are several
+def among(use: CompiledFunction, instances: int) -> str:
+    """Names the instance that fares worst, if there are several."""
+    name = parse_name(use.function.symbol)
+    more = f" and {count(instances - 1, 'more instance')}" if instances > 1 else ""
+    return f" in {short_name(name)}{more}" if name.arguments or more else ""
 
 
-def tagged_lines(
-    analysis: FileAnalysis, code: DiagnosticCode, tags: Collection[Tag], *, with_inlined: bool = False
-) -> Iterator[TaggedLine]:
-    """`with_inlined` adds what was inlined into a line from other files."""
-    found: dict[int, list[tuple[LineCost, CompiledFunction]]] = {}
+def checked_uses(analysis: FileAnalysis, code: DiagnosticCode) -> Iterator[tuple[CompiledFunction, Code]]:
     for use in analysis.uses:
-        if not analysis.allows(use.function, code):
-            for line, cost in _costs(analysis.path, use, frozenset(tags), with_inlined).items():
-                found.setdefault(line, []).append((cost, use))
-    for line, costs in found.items():
-        cost, use = max(costs, key=lambda each: sum(each[0].counts[tag] for tag in tags))
-        name = parse_name(use.function.symbol)
-        among = f" and {count(len(costs) - 1, 'more instance')}" if len(costs) > 1 else ""
-        where = f" in {short_name(name)}{among}" if name.arguments or among else ""
-        yield TaggedLine(line, "".join(analysis.outline.masked_lines[line - 1 : line]), cost, where)
+        if use.function.code and not analysis.allows(use.function, code):
+            yield use, use.function.code
 
 
 def placed_notes(analysis: FileAnalysis) -> Iterator[tuple[Note, Function, int, str]]:
@@ -50,14 +37,3 @@ def placed_notes(analysis: FileAnalysis) -> Iterator[tuple[Note, Function, int, 
             ]
             if lines:
                 yield note, function, lines[0], "" if note.chain else parse_name(function.symbol).base
-
-
-def _costs(path: str, use: CompiledFunction, tags: frozenset[Tag], with_inlined: bool) -> dict[int, LineCost]:
-    function, lines = use.function, dict[int, LineCost]()
-    if function.code and not all(tags.isdisjoint(cost.counts) for cost in function.code.costs):
-        for cost, own in costs_with_frames(function, use.binary.sources.system):
-            here = next((place.line for place in own if place.file == path), None)
-            is_own = here and cost.chain and function.places[cost.chain[0]] == Place(path, here)
-            if here and (is_own or with_inlined) and not tags.isdisjoint(cost.counts):
-                lines.setdefault(here, LineCost()).add(cost)
-    return lines

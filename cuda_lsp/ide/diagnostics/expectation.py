@@ -6,12 +6,19 @@ from cuda_lsp.ide.file_analysis import FileAnalysis
 from cuda_lsp.model.figures import Severity
 
 
-def _check(analysis: FileAnalysis) -> Iterator[Finding]:
-    return (Finding(each.line, each.message) for each in breaches(analysis))
+def _on_figures(analysis: FileAnalysis) -> Iterator[Finding]:
+    found = breaches(analysis, has_code=analysis.has_lines)
+    return (Finding(each.line, each.message) for each in found)
+
+
+def _on_code(analysis: FileAnalysis) -> Iterator[Finding]:
+    """These stay on screen while a newer result has only its figures."""
+    early = set(breaches(analysis, has_code=False))
+    return (Finding(each.line, each.message) for each in breaches(analysis) if each not in early)
 
 
 RULE = Rule(
     severity=Severity.ERROR,
     given_for="A broken or misspelt `// cuda-lsp:` comment or `[[kernels]]` rule.",
-    checks={Basis.FIGURES: _check},
+    checks={Basis.FIGURES: _on_figures, Basis.MACHINE_CODE: _on_code},
 )
