@@ -6,6 +6,8 @@ from msgspec import Struct
 
 KB = 1024
 WARP_SIZE = 32
+SECTOR_BYTES = 32
+BANKS = 32  # of shared memory, each a word wide
 MAX_THREADS_PER_BLOCK = 1024
 MAX_REGISTERS_PER_THREAD = 255
 MAX_SMEM_WITHOUT_OPT_IN = 48 * KB

@@ -81,7 +81,7 @@ def spilled_values(function: Function) -> dict[int, Counter[Value]]:
     tracer, found = _tracer(function), defaultdict[int, Counter[Value]](Counter)
     for index, instruction in enumerate(tracer.machine.instructions):
         if instruction.is_spill:
-            for register, _ in _slots(instruction):
+            for register, _ in instruction.spill_slots():
                 made_at = index if instruction.opcode.kind is Kind.LOAD else None
                 found[tracer.costs[index]][tracer.value(index, register, made_at=made_at)] += 1
     return dict(found)
@@ -155,7 +155,7 @@ class _Tracer:
         """Where a copy or a reload takes the value from."""
         instruction = self._instructions[site]
         if instruction.is_spill:
-            slot = dict(_slots(instruction)).get(register)
+            slot = dict(instruction.spill_slots()).get(register)
             stores = self._spill_stores.get(slot, [])
             return [each for each in stores if each[0] < site][-1:] + [
                 each for each in stores if each[0] > site
@@ -210,7 +210,9 @@ class _Tracer:
     def _spill_stores(self) -> dict[int | None, list[tuple[int, Register]]]:
         found: dict[int | None, list[tuple[int, Register]]] = {}
         for index, each in enumerate(self._instructions):
-            for register, slot in _slots(each) if each.is_spill and each.opcode.kind is Kind.STORE else ():
+            for register, slot in (
+                each.spill_slots() if each.is_spill and each.opcode.kind is Kind.STORE else ()
+            ):
                 found.setdefault(slot, []).append((index, register))
         return found
 
@@ -223,7 +225,7 @@ class _Tracer:
             for index, (uses, _, writes, _) in self.machine.transfers.of(routine).items():
                 instruction = self._instructions[index]
                 if instruction.is_spill:
-                    for (_, number), slot in _slots(instruction):
+                    for (_, number), slot in instruction.spill_slots():
                         source, target = (~slot, number) if writes else (number, ~slot)
                         makers[target] = makers.get(source, ENTRY)
                 elif copied := _copy_of(instruction):
@@ -238,14 +240,6 @@ class _Tracer:
 @per_function(1)
 def _tracer(function: Function) -> _Tracer:
     return _Tracer(function)
-
-
-def _slots(spill: Instruction) -> Iterator[tuple[Register, int]]:
-    """Each register that it moves, with its offset in the frame."""
-    offset = next((each.offset for each in spill.operands if isinstance(each, Memory)), None)
-    for operand in spill.operands:
-        if isinstance(operand, RegisterOperand) and isinstance(offset, int):
-            yield from ((each, offset + 4 * at) for at, each in enumerate(registers_in(operand)))
 
 
 def _is_move(instruction: Instruction) -> bool:

@@ -5,8 +5,11 @@ import os
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 
+from cuda_lsp.analysis.accesses import accesses_of
+from cuda_lsp.analysis.launch_facts import LaunchFacts, launch_facts
 from cuda_lsp.analysis.launching import Launches, LaunchOccupancy
 from cuda_lsp.analysis.lines import spill_bytes, stack_bytes
+from cuda_lsp.analysis.memory_model import Access
 from cuda_lsp.model.binary import Binary, Function
 from cuda_lsp.syntax.names import lasting_name, parse_name
 
@@ -35,6 +38,15 @@ class Instance:
     @cached_property
     def launch_occupancy(self) -> LaunchOccupancy | None:
         return self.launches.launch_occupancy(self.function)
+
+    @cached_property
+    def launch_facts(self) -> LaunchFacts:
+        return launch_facts(self.function, self.launches)
+
+    @property
+    def accesses(self) -> list[Access]:
+        """Empty until there is machine code. The first use runs the kernel's address arithmetic."""
+        return accesses_of(self.function, self.binary.arch, self.launch_facts) if self.function.code else []
 
     @property
     def instructions(self) -> int | None:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from cuda_lsp.analysis.host_symbols import device_symbols
 from cuda_lsp.analysis.launch_limits import Cause, LaunchFailure, Permissions, failures
 from cuda_lsp.analysis.occupancy import Occupancy, Usage, occupancy
-from cuda_lsp.model.binary import Binary, Function, HostCode, Launch, OptIn, Place, Reach
+from cuda_lsp.model.binary import Binary, Block, Function, HostCode, Launch, OptIn, Place, Reach
 
 
 class LaunchOccupancy(Struct, frozen=True):
@@ -41,6 +41,9 @@ class Launches:
         """Of this very instance."""
         return self._by_kernel.get(function.symbol, [])
 
+    def stated_block(self, function: Function) -> Block | None:
+        return self._binary.blocks.get(function.symbol)
+
     def kernel_of(self, launch: Launch) -> Function | None:
         return self._kernels.get(launch.kernel or "")
 
@@ -49,7 +52,7 @@ class Launches:
         return any(each.kernel in self._host.exposed for each in self.of(function)[:1])
 
     def launch_occupancy(self, function: Function) -> LaunchOccupancy | None:
-        """From the launch of known size that fares worst, else from the kernel's own attribute."""
+        """From the launch of known size that fares worst, else from what is stated for the kernel."""
         launches = self.of(function)
         options = [
             (block, each, each.dynamic_smem) for each in launches if (block := threads(each, function))
@@ -59,10 +62,11 @@ class Launches:
             # A library picks by the device that it finds, so most of these never run on this one.
             options = [each for each in options if each not in libraries]
         found = [known for option in options if (known := self._launch_occupancy(function, *option))]
-        if not found and function.max_threads:
+        stated = self.stated_block(function)
+        if not found and (block := prod(stated) if stated else function.max_threads):
             sizes = {launch.dynamic_smem for launch in launches}
             dynamic = sizes.pop() if len(sizes) == 1 else None
-            return self._launch_occupancy(function, function.max_threads, None, dynamic)
+            return self._launch_occupancy(function, block, None, dynamic)
         return min(
             found, key=lambda each: (not each.occupancy.blocks_per_sm, each.occupancy.warps), default=None
         )

@@ -72,6 +72,7 @@ def summarize(
         for index, each in enumerate(instructions)
         if each.indirect_targets
     }
+    text = "\n".join(texts)
     addresses = [each.address for each in instructions]
     return Code(
         routines=tuple(routines),
@@ -80,13 +81,14 @@ def summarize(
             for (chain, routine, is_slow), slot in slots.items()
         ),
         loops=tuple(summarize_loops(function, facts, chains, cost_of, slow)),
-        digest=code_digest("\n".join(texts), {each.symbol for each in routines}, constants),
+        digest=code_digest(text, {each.symbol for each in routines}, constants),
         register_split=_register_split(instructions),
         packed_listing=pack(Listing(addresses, texts, cost_of, spills, labels, [], indirect)),
         packed_ptx=pack([block._replace(text=with_plain_serials(block.text)) for block in ptx if block.text]),
         locals=tuple(local.objects()),
         divisions=divisions,
         promotions=tuple(facts.promotions()) if any(Tag.FP64 in each for each in counts) else (),
+        thread_axes=3 if "SR_TID.Z" in text else 2 if "SR_TID.Y" in text else 1,
         has_ptx=bool(ptx),
         stub=stub_kind(function),
         has_known_flow=all(each.graph.is_complete for each in function.routines),

@@ -84,6 +84,7 @@ class Assembly:
             definitions=each.definitions,
             max_threads=each.function.max_threads,
             directives=each.function.directives,
+            parameters=each.function.parameters,
             dynamic_smem=each.uses_dynamic_smem,
             assembled=self.results[each.symbol],
             has_bounded_stack=not each.may_grow_stack,

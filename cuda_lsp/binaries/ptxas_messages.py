@@ -63,11 +63,9 @@ class _Finder:
             return [(each, each.chain_of(instruction)) for each, _ in self._users.get(message.symbol, [])]
         if instruction:
             return self._holding(instruction)
-        return [
-            (each, ())
-            for each in self._slices
-            if each.function.is_kernel and message.severity is not Severity.ERROR
-        ]
+        # A remark without a name is about some one kernel, such as that whose bounds override a cap.
+        is_for_all = message.severity is Severity.WARNING or "Performance Loss" in message.text
+        return [(each, ()) for each in self._slices if each.function.is_kernel and is_for_all]
 
     def _holding(self, text: str) -> list[tuple[Slice, Chain]]:
         return [(each, chain) for each in self._slices if (chain := each.chain_of(text))]

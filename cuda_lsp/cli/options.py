@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable
 import msgspec
 
 from cuda_lsp.cli.output import print_error
+from cuda_lsp.ide.stated_blocks import BLOCK_USAGE, parse_block
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.project.nvcc_options import NVCC
 from cuda_lsp.project.sources import CUDA_ENDINGS, HOST_ENDINGS
@@ -25,9 +26,18 @@ def add_compile_options(parser: argparse.ArgumentParser, *, json: bool = True) -
     parser.add_argument(
         "--set", action="append", default=[], metavar="NAME=VALUE", help="any other setting, such as jobs=4"
     )
+    parser.add_argument(
+        "--block", type=_block, metavar="X[,Y[,Z]]", help="the block's shape, where no launch gives it"
+    )
     parser.add_argument("--verbose", action="store_true", help="log each compile's route and times")
     if json:
         parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def _block(text: str) -> str:
+    if (block := parse_block(text)) is None:
+        raise argparse.ArgumentTypeError(BLOCK_USAGE)
+    return ",".join(map(str, block))
 
 
 def paths_of(args: argparse.Namespace) -> list[str]:
@@ -72,7 +82,7 @@ def _settings(args: argparse.Namespace) -> Settings:
         except msgspec.DecodeError:
             given[name] = value
     archs = [arch for listed in args.arch for arch in listed.split(",")]
-    options = {"nvcc": args.nvcc, "archs": archs, "flags": args.flags}
+    options = {"nvcc": args.nvcc, "archs": archs, "flags": args.flags, "block": args.block}
     settings, problems = Settings().updated(given | {name: value for name, value in options.items() if value})
     if problems:
         raise UserError(f"--set: {' '.join(problems)}")

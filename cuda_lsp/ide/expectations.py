@@ -2,15 +2,20 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 
 from msgspec import Struct
 
 from cuda_lsp.analysis.instances import Instance
 from cuda_lsp.analysis.lines import main_loop
+from cuda_lsp.analysis.memory_model import Unknown
+from cuda_lsp.ide.access_text import cost_text
 from cuda_lsp.ide.file_analysis import FileAnalysis
 from cuda_lsp.ide.groups import KernelGroup
 from cuda_lsp.ide.lookup import is_named
+from cuda_lsp.ide.stated_blocks import BLOCK_USAGE, parse_block
 from cuda_lsp.ide.types import count
+from cuda_lsp.isa.opcode import Space
 from cuda_lsp.isa.table import OPCODES
 from cuda_lsp.model.binary import LinkEffect
 from cuda_lsp.model.code import Tag
@@ -21,10 +26,12 @@ from cuda_lsp.syntax.names import short_name
 
 NOT_ABOVE_A_KERNEL = "This expectation is not above a kernel."
 _USAGE = (
-    "Use no-spill, no-loop-spill, regs<=N, smem<=N, stack<=N, occupancy>=N, loop<=N or loop.OPCODE<=N, "
+    "Use no-spill, no-loop-spill, regs<=N, smem<=N, stack<=N, occupancy>=N, loop<=N, loop.OPCODE<=N, "
+    "coalesced, sectors<=Nx, no-conflict or conflict<=N, "
     "with commas between."
 )
 _NO_CODE = "has no machine code that nvdisasm can read"
+_COALESCED = 1.25  # five sectors for four, as from a start in mid-sector
 _SIZE = r"\s*<=\s*(\d{1,18})\s*(KB?|B)?"
 
 
@@ -81,8 +88,11 @@ def _annotation_problems(analysis: FileAnalysis, annotation: Annotation, has_cod
         codes = annotation.codes or [""]
         if unknown := [code for code in codes if code not in DiagnosticCode]:
             yield f"Cannot allow '{unknown[0]}'. The codes are {', '.join(DiagnosticCode)}."
+    elif annotation.verb == "block":
+        if parse_block(annotation.text) is None:
+            yield f"Cannot read the block '{annotation.text}'. {BLOCK_USAGE}"
     elif annotation.verb != "expect":
-        yield f"Unknown instruction '{annotation.verb}'. Use expect or allow."
+        yield f"Unknown instruction '{annotation.verb}'. Use expect, allow or block."
     else:
         function, instances = annotation.function, held_instances(analysis, annotation)
         # A kernel can be missing from this unit: a template, or one that the preprocessor leaves out.
@@ -151,6 +161,18 @@ def _main_loop(instance: Instance, limit: re.Match[str]) -> str | None:
     return None if holds else f"has {found} {name or 'instructions'} in a pass of its main loop"
 
 
+def _accesses(space: Space, instance: Instance, limit: re.Match[str]) -> str | None:
+    """A generic address may be in either space."""
+    if instance.function.code is None:
+        return _NO_CODE
+    own = [each for each in instance.accesses if each.space in (space, Space.GENERIC)]
+    most = float(limit[1]) if limit[1] else 1 if space is Space.SHARED else _COALESCED
+    if (worst := max(own, key=lambda each: each.ratio, default=None)) and worst.ratio > most + 1e-6:
+        return f"has an access with {cost_text(worst)}"
+    unknown = next((each.unknown for each in own if each.unknown not in (None, Unknown.NOT_REACHED)), None)
+    return unknown and f"has an access that is not known ({unknown})"
+
+
 def _registers(instance: Instance, limit: re.Match[str]) -> str | None:
     return f"uses {instance.registers} registers" if instance.registers > int(limit[1]) else None
 
@@ -184,6 +206,18 @@ _TERMS = (
     _Term("no-spills?", _spills, {LinkEffect.SPILLS}),
     _Term("no-loop-spills?", _spills_in_a_loop, {LinkEffect.SPILLS}, needs_code=True),
     _Term(r"loop(?:\.([\w.]+))?\s*([<>])=\s*(\d{1,18})", _main_loop, {LinkEffect.SPILLS}, needs_code=True),
+    _Term(
+        r"coalesced|sectors\s*<=\s*(\d+(?:\.\d+)?)x",
+        partial(_accesses, Space.GLOBAL),
+        {LinkEffect.SPILLS},
+        needs_code=True,
+    ),
+    _Term(
+        r"no-conflicts?|conflicts?\s*<=\s*(\d+(?:\.\d+)?)",
+        partial(_accesses, Space.SHARED),
+        {LinkEffect.SPILLS},
+        needs_code=True,
+    ),
     _Term(r"regs\s*<=\s*(\d{1,18})", _registers, {LinkEffect.REGISTERS}),
     _Term(f"smem{_SIZE}", _smem, {LinkEffect.SHARED_MEMORY}),
     _Term(f"stack{_SIZE}", _stack, {LinkEffect.STACK}),

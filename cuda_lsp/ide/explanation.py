@@ -7,7 +7,7 @@ from functools import cached_property
 from msgspec import Struct
 
 from cuda_lsp.analysis.holders import Carried, Held, Value, ValueKind, held_at, spilled_values
-from cuda_lsp.analysis.lines import frames, frames_of, main_loop, usual_loops
+from cuda_lsp.analysis.lines import costs_with_frames, frames, frames_of, main_loop, usual_loops
 from cuda_lsp.analysis.unrolling import source_loop, unroll_factor
 from cuda_lsp.ide.local_names import Declared, local_names
 from cuda_lsp.ide.outlines import Outlines
@@ -123,6 +123,11 @@ class Explanation:
                     )
                 )
         return sorted(found, key=lambda each: -each.size)
+
+    @cached_property
+    def places(self) -> list[Place]:
+        """For each cost, its innermost frame that is the user's."""
+        return [self.users_place(own) for _, own in costs_with_frames(self.function, self._sources.system)]
 
     def users_place(self, own: list[Place]) -> Place:
         """The innermost frame that is the user's, if any is."""

@@ -2,11 +2,12 @@
 
 from cuda_lsp.analysis.instances import Instance
 from cuda_lsp.analysis.lines import main_loop
+from cuda_lsp.ide.access_text import worst_summary
 from cuda_lsp.ide.figure_help import format_bytes
 from cuda_lsp.ide.loop_text import loop_summary
 
 FIGURE_HEADERS = ("Registers", "Spill", "Stack", "Shared", "Instructions", "Occupancy")
-COMPARED_HEADERS = (*FIGURE_HEADERS, "Main loop, per pass")
+COMPARED_HEADERS = (*FIGURE_HEADERS, "Main loop, per pass", "Worst access")
 
 
 def figure_cells(instance: Instance) -> list[str]:
@@ -21,7 +22,7 @@ def figure_cells(instance: Instance) -> list[str]:
 
 
 def compared_cells(instance: Instance) -> list[str]:
-    return [*figure_cells(instance), loop_summary(main_loop(instance.function))]
+    return [*figure_cells(instance), loop_summary(main_loop(instance.function)), worst_summary(instance)]
 
 
 def figure_summary(instance: Instance) -> str:

@@ -17,6 +17,7 @@ from cuda_lsp.analysis.lines import (
 )
 from cuda_lsp.ide.explanation import Explanation
 from cuda_lsp.ide.groups import KernelGroup, groups_in
+from cuda_lsp.ide.kernel_accesses import KernelAccesses, PlacedAccess
 from cuda_lsp.ide.outlines import Outlines
 from cuda_lsp.model.binary import Binary, Function, Place, Stage
 from cuda_lsp.model.code import Chain, Loop
@@ -70,6 +71,7 @@ class FileAnalysis:
         self._lines: dict[int, dict[int, LineCost]] = {}
         self._text_of, self._baseline_text = text_of, baseline_text
         self._outlines: dict[int, Outlines] = {}
+        self._accesses: dict[int, KernelAccesses] = {}
         self._explanations: dict[int, Explanation] = {}
 
     def allows(self, function: Function, code: DiagnosticCode) -> bool:
@@ -115,6 +117,44 @@ class FileAnalysis:
             self._explanations[id(function)] = Explanation(function, binary.sources, self.outlines(binary))
         return self._explanations[id(function)]
 
+    def accesses(self, instance: Instance) -> KernelAccesses:
+        if id(instance) not in self._accesses:
+            self._accesses[id(instance)] = KernelAccesses(instance, self.outlines(instance.binary))
+        return self._accesses[id(instance)]
+
+    def instance_of(self, function: Function) -> Instance | None:
+        return self._by_function.get(id(function))
+
+    @cached_property
+    def _by_function(self) -> dict[int, Instance]:
+        return {id(each.function): each for each in chain(*self.instances)}
+
+    @cached_property
+    def shown_instances(self) -> list[Instance]:
+        """Those whose code some line shows. A template can have hundreds, too many to run them all."""
+        functions = [
+            *(self.selected(each).function for each in self.groups),
+            *(each.function for each in self.use_by_line.values()),
+        ]
+        return [
+            each
+            for key in dict.fromkeys(map(id, functions))
+            if (each := self._by_function.get(key)) and each.function.code
+        ]
+
+    def accesses_before(self, instance: Instance) -> dict[int, list[PlacedAccess]]:
+        """The baseline's, by the lines of this text."""
+        old = self.before.get(instance.key)
+        if old is None or (
+            old.function.key == instance.function.key and old.launch_facts == instance.launch_facts
+        ):
+            return {}
+        known = {self.path: outline(self._baseline_text or self.text)}
+        by_line = KernelAccesses(old, Outlines(old.binary.sources, self._text_of, known)).by_line(self.path)
+        return {
+            moved: each for line, each in by_line.items() if (moved := self._since_baseline.forward(line))
+        }
+
     def shown_on(self, line: int) -> CompiledFunction | None:
         """A line without code of its own, such as a declaration, shows what its function's lines do."""
         if line in self.use_by_line:
@@ -125,7 +165,7 @@ class FileAnalysis:
 
     def loop_before(self, use: CompiledFunction, loop: Loop) -> Loop | None:
         """The baseline's on the same line. A main loop that has been rewritten is still the main loop."""
-        key = next((each.key for each in self.instances[0] if each.function is use.function), "")
+        key = instance.key if (instance := self.instance_of(use.function)) else ""
         if key not in self.before or self.before[key].function.key == use.function.key:
             return None
         old, lines = self.before[key].function, self._since_baseline

@@ -1,7 +1,7 @@
 """Results as plain data. Lines count from 1 for `--json`, and from 0 for clients."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from cuda_lsp.analysis.functions import DeviceFunction
 from cuda_lsp.analysis.instances import Instance
@@ -11,6 +11,7 @@ from cuda_lsp.ide.listings import AnnotatedListing
 from cuda_lsp.ide.outlines import Outlines
 from cuda_lsp.ide.snapshot import Layer, Snapshot
 from cuda_lsp.ide.types import Diagnostic
+from cuda_lsp.isa.opcode import Space
 from cuda_lsp.model.binary import Place
 from cuda_lsp.model.code import Loop, Tag
 from cuda_lsp.model.figures import FunctionFigures, Resources
@@ -62,6 +63,7 @@ def kernel_json(instance: Instance, outlines: Outlines) -> dict[str, object]:
         ],
         "loops": explanation
         and [_place_json(each.place) | _loop_json(each.loop) for each in explanation.loops],
+        "accesses": explanation and list(_accesses_json(instance, explanation)),
         "peak": explanation and _peak_json(explanation, sources.system),
         "locals": _locals_json(explanation) if explanation and explanation.code.has_ptx else None,
     }
@@ -73,6 +75,21 @@ def _place_json(place: Place | None) -> dict[str, object]:
 
 def _loop_json(loop: Loop) -> dict[str, object]:
     return {"instructions": loop.instructions, "mix": loop.mix}
+
+
+def _accesses_json(instance: Instance, explanation: Explanation) -> Iterator[dict[str, object]]:
+    listing, places = explanation.code.listing(), explanation.places
+    for each in instance.accesses:
+        if each.space is not Space.GENERIC:
+            site, figure = each.site, None if each.unknown else each.figure
+            yield _place_json(places[listing.costs[site.index]]) | {
+                "offset": listing.addresses[site.index],
+                "space": each.space.name.lower(),
+                "kind": site.kind,
+                "bytes": site.size,
+                "cost": figure and figure.cost,
+                "ideal": figure and figure.ideal,
+            }
 
 
 def _peak_json(explanation: Explanation, system: Collection[str]) -> dict[str, object] | None:

@@ -38,7 +38,7 @@ def kernel_hover(analysis: FileAnalysis, group: KernelGroup) -> str:
     """The figures, the change and the limiter first, then their causes."""
     instance = analysis.selected(group)
     function, binary = instance.function, instance.binary
-    explanation = analysis.explain(function, binary) if function.code else None
+    explanation = analysis.explain(function, binary) if function.code and analysis.has_lines else None
     title = f"**{md.code(short_name(instance.name, 100))}** on {binary.arch}"
     sections = [
         title + (", before linking" if binary.command.relocatable else ""),
@@ -126,7 +126,11 @@ def _occupancy(analysis: FileAnalysis, instance: Instance, explanation: Explanat
         source = (
             f"the launch at {md.link(known.launch.place, analysis.path)}"
             if known.launch
-            else f"`{'__block_size__' if instance.function.directives.block else '__launch_bounds__'}`"
+            else "`__block_size__`"
+            if instance.function.directives.block
+            else "the `block` comment or setting"
+            if instance.launches.stated_block(instance.function)
+            else "`__launch_bounds__`"
         )
         if known.launch and instance.binary.host and instance.binary.host.is_stale:
             source += ", as it was in an earlier text"
@@ -176,6 +180,8 @@ def _change(analysis: FileAnalysis, instance: Instance) -> str:
     before = analysis.before.get(instance.key)
     if before is None:
         return "**Against the baseline:** this kernel is new."
+    if not analysis.has_lines:
+        return ""
     if instance.has_same_code(before):
         return "**Against the baseline:** machine code identical."
     rows = [

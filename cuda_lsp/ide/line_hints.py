@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from cuda_lsp.analysis.lines import CompiledFunction, LineCost, frames, peak
 from cuda_lsp.analysis.unrolling import fully_unrolled
+from cuda_lsp.ide.access_text import line_labels
 from cuda_lsp.ide.explanation import Explanation, PlacedLoop
 from cuda_lsp.ide.file_analysis import FileAnalysis
 from cuda_lsp.ide.hints import fit, function_label
@@ -44,10 +45,11 @@ def _labels(analysis: FileAnalysis, use: CompiledFunction, settings: Settings) -
     """The first for a line counts."""
     explanation, path = analysis.explain(use.function, use.binary), analysis.path
     show_all = settings.line_hints is LineHints.ALL
+    memory = _memory_labels(analysis, use)
     for line, (largest, *_) in loops_by_line(explanation, path).items():
         first, *others = loop_parts(largest.loop, analysis.loop_before(use, largest.loop))
         unrolled = f"unrolled ×{largest.unrolled}" if largest.unrolled else ""
-        parts = [f"per pass: {first}", *others, unrolled]
+        parts = [*memory.get(line, ()), f"per pass: {first}", *others, unrolled]
         yield line, SEPARATOR.join(fit(parts, [*others[:0:-1], unrolled], settings.hint_width)[0])
 
     declarations: dict[int, list[tuple[str, str]]] = {}
@@ -79,18 +81,33 @@ def _labels(analysis: FileAnalysis, use: CompiledFunction, settings: Settings) -
         cost = costs.get(line, LineCost())
         heavy = cost.usual >= max(_HEAVY_INSTRUCTIONS, usual * _HEAVY_SHARE)
         if show_all or heavy or line in peaks or cost.spills:
-            yield line, _cost_label(cost, "fully unrolled" * (line in gone), line in peaks, settings)
+            yield (
+                line,
+                _cost_label(
+                    cost, memory.get(line, []), "fully unrolled" * (line in gone), line in peaks, settings
+                ),
+            )
+        elif labels := memory.get(line, []):
+            yield line, SEPARATOR.join(labels)
 
 
-def _cost_label(cost: LineCost, loop: str, is_peak: bool, settings: Settings) -> str:
+def _memory_labels(analysis: FileAnalysis, use: CompiledFunction) -> dict[int, list[str]]:
+    if (instance := analysis.instance_of(use.function)) is None:
+        return {}
+    before = analysis.accesses_before(instance)
+    by_line = analysis.accesses(instance).by_line(analysis.path)
+    return {line: list(line_labels(each, before.get(line, ()))) for line, each in by_line.items()}
+
+
+def _cost_label(cost: LineCost, memory: list[str], loop: str, is_peak: bool, settings: Settings) -> str:
     show_all = settings.line_hints is LineHints.ALL
     instructions = f"{cost.usual} instr" if cost.usual else ""
     slow = f"{cost.slow_path} on a slow path" if cost.slow_path and show_all else ""
     live = f"{cost.live} live{' ▲ peak' if is_peak else ''}" if cost.live and (is_peak or show_all) else ""
     spills = count(cost.spills, "spill") if cost.spills else ""
     local = f"{cost.counts[Tag.ARRAY]} local" if cost.counts[Tag.ARRAY] else ""
-    parts = [loop, instructions, slow, live, spills, local]
-    return SEPARATOR.join(fit(parts, [loop, slow, instructions], settings.hint_width)[0])
+    parts = [*memory, loop, instructions, slow, live, spills, local]
+    return SEPARATOR.join(fit(parts, [loop, slow, instructions, local, live], settings.hint_width)[0])
 
 
 def _fully_unrolled(analysis: FileAnalysis, use: CompiledFunction, explanation: Explanation) -> set[int]:

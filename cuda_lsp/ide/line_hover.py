@@ -9,6 +9,7 @@ from cuda_lsp.analysis.lines import CompiledFunction, LineCost, costs_with_frame
 from cuda_lsp.analysis.machine_code import mnemonic_in
 from cuda_lsp.analysis.mix import by_category, mix_name
 from cuda_lsp.ide import markdown as md
+from cuda_lsp.ide.access_text import WASTEFUL, access_hover
 from cuda_lsp.ide.explanation import Explanation, Local
 from cuda_lsp.ide.file_analysis import FileAnalysis
 from cuda_lsp.ide.line_hints import loops_by_line
@@ -52,6 +53,12 @@ def line_hover(analysis: FileAnalysis, line: int) -> str:
         sections.insert(len(sections) if loops else 0, own)
     elif sections:
         sections.append(f"This is {kernel}.")
+    instance = analysis.instance_of(use.function)
+    if instance and (placed := analysis.accesses(instance).by_line(analysis.path).get(line)):
+        is_wasteful = placed[0].access.ratio >= WASTEFUL
+        sections.insert(
+            0 if is_wasteful else len(sections), access_hover(analysis.accesses(instance), placed)
+        )
     return "\n\n".join(sections)
 
 

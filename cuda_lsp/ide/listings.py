@@ -7,7 +7,10 @@ from functools import cache
 
 from msgspec import Struct
 
+from cuda_lsp.analysis.instances import Instance
+from cuda_lsp.analysis.launching import Launches
 from cuda_lsp.analysis.lines import costs_with_frames, frames, routine_symbol
+from cuda_lsp.ide.access_text import listing_note
 from cuda_lsp.model.binary import Binary, Function, Place
 from cuda_lsp.syntax.names import parse_name, readable, short_name
 
@@ -63,13 +66,16 @@ def _sass_rows(function: Function, binary: Binary) -> Iterator[Row]:
     sass = function.code.listing()
     chains = [own for _, own in costs_with_frames(function, binary.sources.system)]
     starts = {routine.start: routine_symbol(function, routine) for routine in function.code.routines[1:]}
-    spills = set(sass.spills)
+    spills, accesses = set(sass.spills), dict[int, list[str]]()
+    for each in Instance(function, binary, Launches(binary)).accesses:
+        accesses.setdefault(each.site.index, []).append(listing_note(each))
     for index, (address, text, slot) in enumerate(zip(sass.addresses, sass.texts, sass.costs, strict=True)):
         if index in starts:
             yield [], f"{short_name(parse_name(starts[index]))}:"
         if index in sass.labels:
             yield [], f"{sass.labels[index]}:"
         notes = [f"{sass.live[index]:3} live" if sass.live else "", "spill" if index in spills else ""]
+        notes += accesses.get(index, ())
         code = f"/*{address:04x}*/ {readable(text.replace(f'${function.symbol}$', ''))} ;"
         yield (
             chains[slot],

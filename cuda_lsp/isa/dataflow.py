@@ -21,6 +21,7 @@ from cuda_lsp.isa.routine import MachineRoutine
 
 _FILES = (File.GENERAL, File.UNIFORM, File.PREDICATE, File.UNIFORM_PREDICATE)
 _STRIDE = 257  # bits for each file: its registers, and then its mark
+_FIRST_BITS = frozendict({file: at * _STRIDE for at, file in enumerate(_FILES)})
 FILE_MASKS = frozendict({file: (1 << 256) - 1 << at * _STRIDE for at, file in enumerate(_FILES)})
 MARKS = frozendict({file: 1 << at * _STRIDE + 256 for at, file in enumerate(_FILES)})
 ALL_REGISTERS, ALL_MARKS = sum(FILE_MASKS.values()), sum(MARKS.values())
@@ -42,8 +43,12 @@ _UNKNOWN = Transfer(ALL_MARKS, 0, None)
 UNKNOWN_LIVE = Live(ALL_MARKS, ALL_MARKS)
 
 
+def bit_of(file: File, number: int) -> int:
+    return _FIRST_BITS[file] + number
+
+
 def mask_of(registers: Iterable[Register]) -> int:
-    return sum(1 << _FILES.index(file) * _STRIDE + number for file, number in registers)
+    return sum([1 << _FIRST_BITS[file] + number for file, number in registers])
 
 
 def registers_of(mask: int) -> Iterator[Register]:

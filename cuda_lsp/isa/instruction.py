@@ -8,7 +8,7 @@ What the opcode table does not establish is None. Uses are the registers that th
 sm_89 a global access also reads a descriptor that nvdisasm does not print (see `has_hidden_descriptor`).
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 from itertools import takewhile
 
@@ -154,6 +154,13 @@ class Instruction(Struct, frozen=True, gc=False):
             isinstance(each, Memory) and not each.descriptor and each.base and "64" in each.base.suffixes
             for each in self.operands
         )
+
+    def spill_slots(self) -> Iterator[tuple[Register, int]]:
+        """Of a spill: each register that it moves, with its offset in the frame."""
+        offset = next((each.offset for each in self.operands if isinstance(each, Memory)), None)
+        for operand in self.operands:
+            if isinstance(operand, RegisterOperand) and isinstance(offset, int):
+                yield from ((each, offset + 4 * at) for at, each in enumerate(registers_in(operand)))
 
     def may_write(self, register: Register) -> bool:
         """Answers without decoding where the text rules it out."""

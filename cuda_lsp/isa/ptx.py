@@ -8,7 +8,7 @@ from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from math import prod
 
-from cuda_lsp.model.binary import Directives, Place
+from cuda_lsp.model.binary import Directives, Parameter, Place
 from cuda_lsp.model.code import Chain, PtxBlock, PtxBlocks
 from cuda_lsp.syntax.preprocessed import Resolve, unescape
 
@@ -24,6 +24,7 @@ _LOC_FIELDS = re.compile(
 # These are numbered through the whole module, so they change when another function does.
 _SERIAL = re.compile(r"(\$L__(?:BB|tmp)|__local_depot|// callseq |prototype_)\d+")
 _DEBUG_STRING = re.compile(r"\n(\$L__info_string\d+):")
+_PARAMETER = re.compile(r"\.param (?:\.align (\d+) )?\.[a-z](\d+) [^\n\[]*(?:\[(\d+)\])?")
 _CALLED = re.compile(r"\bcall(?:\.uni)?\s+(?:\([^)]*\),\s*)?([\w$.%]+)")
 
 type Point = tuple[int, int, int]  # file number, line, column
@@ -56,6 +57,15 @@ class PtxFunction:
             grid_counts_clusters=".blocksareclusters" in self._head,
             is_private=self.text.startswith(".entry") or self.symbol.startswith("__nv_static_"),
         )
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        found, end = [], 0
+        for alignment, bits, length in _PARAMETER.findall(self._head):
+            size, step = int(bits) // 8 * int(length or 1), int(alignment or int(bits) // 8)
+            found.append(Parameter(offset := -(-end // step) * step, size, not length))
+            end = offset + size
+        return tuple(found)
 
     @cached_property
     def _head(self) -> str:

@@ -127,13 +127,28 @@ class Commands:
         if layer.state is not State.EXACT:
             raise UserError("The figures are not current yet. Tune when the file has compiled.")
         task = self._session.renderer.tuning(document, layer.analysis, group, asked=True)
+        await self._offer(document, layer, task, "No other launch bounds do better here.")
+
+    async def pad(self, given: Arguments) -> None:
+        document = self._document(given)
+        layer = self._session.snapshot(document).details
+        if layer is None or layer.state is not State.EXACT:
+            raise UserError("The figures are not current yet. Try again when the file has compiled.")
+        found = self._session.renderer.padding(document, layer.analysis, (given.line or 0) + 1, asked=True)
+        await self._offer(
+            document, layer, found[1] if found else None, "No padding lessens the conflicts here."
+        )
+
+    async def _offer(
+        self, document: Document, layer: Layer, task: asyncio.Task[object] | None, otherwise: str
+    ) -> None:
         if task:
             await asyncio.wait([task])
             if not task.cancelled() and isinstance(failure := task.result(), UserError):
                 raise failure
         actions = {action.title: action for action in tuned_actions(task)} if task else {}
         if not actions:
-            return self._client.tell("No other launch bounds do better here.", types.MessageType.Info)
+            return self._client.tell(otherwise, types.MessageType.Info)
         chosen = await self._client.ask("Apply which change?", list(actions))
         if chosen in actions and document.text == layer.analysis.text:
             edit = self._client.converter(document).edit(actions[chosen].edits)
@@ -204,6 +219,7 @@ HANDLERS: dict[str, Callable[[Commands, Arguments], Awaitable[object]]] = {
     "showDetails": Commands.show_details,
     "compare": Commands.compare,
     "tune": Commands.tune,
+    "pad": Commands.pad,
     "doctor": Commands.doctor,
     "kernels": Commands.kernels,
     "listing": Commands.listing,

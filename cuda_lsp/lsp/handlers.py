@@ -131,12 +131,21 @@ class Handlers:
         actions = snapshot.actions(
             line, params.range.end.line + 1, [each.target.real for each in document.unit.inputs]
         )
+        asked = params.context.trigger_kind != types.CodeActionTriggerKind.Automatic
+        details = snapshot.details
+        if (
+            details
+            and details.state is State.EXACT
+            and (found := self._session.renderer.padding(document, details.analysis, line, asked=asked))
+        ):
+            name, task = found
+            waiting = Action(f"Try padding {name}…", command=CommandLink("pad", {"line": line - 1}))
+            actions[:0] = tuned_actions(task) if task and task.done() else [waiting]
         if (
             (group := snapshot.group_to_tune(line))
             and snapshot.figures
             and snapshot.figures.state is State.EXACT
         ):
-            asked = params.context.trigger_kind != types.CodeActionTriggerKind.Automatic
             task = self._session.renderer.tuning(document, snapshot.figures.analysis, group, asked=asked)
             waiting = Action("Try other launch bounds…", command=CommandLink("tune", {"kernel": group.key}))
             actions[:0] = tuned_actions(task) if task and task.done() else [waiting]

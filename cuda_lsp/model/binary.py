@@ -60,6 +60,15 @@ class LinkEffect(StrEnum):
     SHARED_MEMORY = "shared memory"
 
 
+type Block = tuple[int, int, int]
+
+
+class Parameter(Struct, frozen=True, array_like=True, gc=False):
+    offset: int
+    size: int
+    is_scalar: bool
+
+
 class Directives(Struct, frozen=True):
     """What a kernel's head says about its launches, besides the most threads."""
 
@@ -84,6 +93,7 @@ class Function(Struct, frozen=True):
     link_effects: frozenset[LinkEffect] = frozenset()
     has_bounded_stack: bool = True
     directives: Directives = Directives()
+    parameters: tuple[Parameter, ...] = ()
 
     @property
     def place(self) -> Place:
@@ -182,6 +192,7 @@ class Binary(Struct, frozen=True):
     messages: tuple[Message, ...] = ()
     module: ModuleFigures = ModuleFigures()
     host: HostCode | None = None  # from a pass of its own, which comes later
+    blocks: dict[str, Block] = {}  # by symbol: the shape that a comment or a setting states
     # For a library's kernel template, the user's line that first instantiates it.
     sites: tuple[tuple[Place, Place], ...] = ()
     tile_kernels: tuple[tuple[str, Place], ...] = ()  # another compiler's: they have no figures

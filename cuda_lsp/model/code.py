@@ -161,6 +161,7 @@ class Code(Struct, frozen=True):
     divisions: tuple[Division, ...] = ()
     promotions: tuple[Chain, ...] = ()  # statements that compute floats as doubles
     stub: Stub | None = None
+    thread_axes: int = 1  # up to the last of threadIdx.x, y and z that it reads
     has_ptx: bool = True
     has_known_flow: bool = True  # every jump's targets are known
     peak: Peak | None = None

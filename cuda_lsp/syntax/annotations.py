@@ -13,7 +13,8 @@ _ANNOTATION = re.compile(rf"^[/*! \t]*cuda-lsp[ \t]*:[ \t]*(?P<verb>\S*){_REST}"
 # Prose that only mentions the name is no annotation. But a limit is never passed over for how it is written.
 _PLAIN_EXPECTATION = re.compile(
     r"cuda[-_ ]?lsp[ \t:]*(?P<verb>expect)"
-    rf"(?=[ \t]+(?:no-(?:loop-)?spill|(?:regs|smem|stack|occupancy|loop[\w.]*)\s*[<>=])){_REST}",
+    r"(?=[ \t]+(?:no-(?:loop-)?spill|no-conflict|coalesced"
+    rf"|(?:regs|smem|stack|occupancy|sectors|conflict|loop[\w.]*)\s*[<>=])){_REST}",
     re.M | re.I,
 )
 _MAY_HOLD_ONE = re.compile(r"[cC][uU][dD][aA][-_ ]?[lL][sS][pP]")

@@ -55,15 +55,14 @@ class Variable(Struct, frozen=True):
     @property
     def size(self) -> int | None:
         """Where its type is built in, and its extents are literals."""
-        element = self._element_size
+        element = 8 if self.is_indirect else self.element_size
         is_literal = all(each.isdigit() for each in self.extents)
         return element * math.prod(map(int, self.extents)) if element and is_literal else None
 
     @property
-    def _element_size(self) -> int | None:
-        if self.is_indirect:
-            return 8
-        name = " ".join(each for each in self.words if each not in {*_QUALIFIERS, "constexpr"})
+    def element_size(self) -> int | None:
+        """Of its built-in type, or of what it points to."""
+        name = " ".join(each for each in self.words if each not in {*_QUALIFIERS, *_ELSEWHERE, "constexpr"})
         if found := _FIXED_WIDTH.fullmatch(name):
             return int(found[1]) // 8
         found = _SCALAR.fullmatch(name)
@@ -107,6 +106,19 @@ class FunctionScope:
             for each in found
             if self._at(each[0], each.start()) == variable
         }
+
+    def is_written_on(self, line: int, variable: Variable) -> bool:
+        """It is named on the left of an assignment, and not in a subscript."""
+        start, end = self._statement(line)
+        while control := _CONTROL.match(self._masked, start, end):
+            start = (
+                self._outline.pairs.get(control.end() - 1, start) + 1
+                if control[0].endswith("(")
+                else control.end()
+            )
+        operator = None if any(self._declared(start, end)) else self._assignment(start, end)
+        first = next(self._named(start, operator), None) if operator else None
+        return first is not None and (first == variable or variable in self._named(*first.initializer))
 
     def returns_on(self, line: int) -> bool:
         return re.search(r"\breturn\b", self._masked[slice(*self._statement(line))]) is not None

@@ -78,7 +78,7 @@ async def read(
     if not is_built(path):
         return await analyse(workspace, path, on_start=on_start, launches=launches)
     try:
-        return Analysed(path, [await _read_cubin(workspace, path)], [])
+        return Analysed(path, [workspace.with_blocks(await _read_cubin(workspace, path), {})], [])
     except UserError as error:
         return Analysed(path, [], [str(error)])
 
@@ -129,7 +129,7 @@ async def compile_all(
     result = Analysed(path, [], [])
     for outcome in await asyncio.gather(*compiles, return_exceptions=True):
         if isinstance(outcome, Binary):
-            result.binaries.append(outcome)
+            result.binaries.append(workspace.with_blocks(outcome, inputs[0].texts))
             result.errors.extend(_errors(outcome))
         elif isinstance(outcome, UserError):
             result.errors.append(f"{shown_path(path)}: {outcome}")

@@ -4,6 +4,7 @@ import asyncio
 from operator import attrgetter
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cuda_lsp.ide.rendered import Rendered
 from cuda_lsp.model.binary import Binary, Stage
@@ -22,6 +23,10 @@ class DocumentResult(Struct, eq=False):
     rendered: Rendered | None = None
     outdated: bool = True
 
+    @property
+    def has_code(self) -> bool:
+        return self.result.binary.stage >= Stage.LINES and not self.result.binary.failed
+
 
 class Document(SourceFile):
     def __init__(self, uri: str, path: str, text: str, version: int) -> None:
@@ -35,7 +40,7 @@ class Document(SourceFile):
         self.baseline_input: CompileInput | None = None
         self.entries: list[DocumentResult] = []  # newest first
         self.attaching: asyncio.Task[None] | None = None
-        self.rendering: asyncio.Task[None] | None = None
+        self.rendering: dict[bool, asyncio.Task[None]] = {}  # by `DocumentResult.has_code`
 
     def results(self) -> list[tuple[Rendered, bool]]:
         return [
@@ -54,8 +59,13 @@ class Document(SourceFile):
     def add(self, result: Result) -> None:
         if (text := self.text_in(result)) is None:
             return
-        self.entries.insert(0, DocumentResult(result, text, []))
-        binary = result.binary
+        binary, entry = result.binary, DocumentResult(result, text, [])
+        earlier = (each.result for each in self.entries if each.result.binary.stage >= Stage.FIGURES)
+        if entry.has_code and not any(each.generation == result.generation for each in earlier):
+            # It comes whole, as from the cache. Its figures need not wait for the analysis of its code.
+            figures = replace(result, binary=replace(binary, stage=Stage.FIGURES))
+            self.entries.insert(0, DocumentResult(figures, text, []))
+        self.entries.insert(0, entry)
         if binary.stage >= Stage.FIGURES and not binary.failed and self._is_baseline(binary):
             self.baseline, self.baseline_input = binary, result.input
 

@@ -76,4 +76,4 @@ class Scope:
 def expectations_in(file: str) -> list[Place]:
     text = read_source(file) or ""
     found = annotations(outline(text)) if may_be_annotated(text) else ()
-    return [Place(file, each.line) for each in found if each.verb != "allow"]
+    return [Place(file, each.line) for each in found if each.verb not in ("allow", "block")]

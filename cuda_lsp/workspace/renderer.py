@@ -9,12 +9,15 @@ from msgspec.structs import replace
 
 from cuda_lsp.host.files import text_of
 from cuda_lsp.host.processes import Priority
+from cuda_lsp.ide.diagnostics.rule import Basis
 from cuda_lsp.ide.file_analysis import FileAnalysis
 from cuda_lsp.ide.groups import KernelGroup
+from cuda_lsp.ide.padding import array_to_pad
 from cuda_lsp.ide.rendered import Rendered
 from cuda_lsp.ide.types import Action
 from cuda_lsp.model.binary import Binary, Stage
 from cuda_lsp.model.compile_input import CompileInput
+from cuda_lsp.model.diagnostic_code import DiagnosticCode
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.settings import FilePolicy
 from cuda_lsp.workspace import what_if
@@ -40,8 +43,10 @@ class Renderer:
         self._workspace, self._scheduler, self._on_change = workspace, scheduler, on_change
 
     def draw(self, document: Document) -> None:
-        if document.rendering is None or document.rendering.done():
-            document.rendering = asyncio.create_task(self._draw(document))
+        """Results with machine code take longer to analyse, so figures never wait behind them."""
+        for has_code in (False, True):
+            if (task := document.rendering.get(has_code)) is None or task.done():
+                document.rendering[has_code] = asyncio.create_task(self._draw(document, has_code))
 
     def redraw(self, document: Document) -> None:
         for entry in document.entries:
@@ -55,7 +60,7 @@ class Renderer:
         unit, name = document.unit, ("tuning", document.path, group.key)
         if unit is None or not unit.inputs:
             return None
-        if not (asked or (self._workspace.settings.auto_tune and unit.seconds < _QUICK_SECONDS)):
+        if not (asked or self._may_tune_unasked(unit)):
             return unit.extras.get(name)
 
         async def work() -> list[Action]:
@@ -74,6 +79,23 @@ class Renderer:
 
         return self._scheduler.extra(unit, name, work)
 
+    def padding(
+        self, document: Document, analysis: FileAnalysis, line: int, *, asked: bool
+    ) -> tuple[str, asyncio.Task[object] | None] | None:
+        """The array with a conflict on this line, if it can be padded, and the task that tries that."""
+        unit, use = document.unit, analysis.shown_on(line)
+        instance = use and analysis.instance_of(use.function)
+        if not (unit and unit.inputs and instance and (array := array_to_pad(analysis, instance, line))):
+            return None
+        name = "padding", document.path, array, instance.key, instance.launch_facts
+        if not (asked or self._may_tune_unasked(unit)):
+            return array.name, unit.extras.get(name)
+        work = partial(what_if.pad, self._workspace.compiler, unit.inputs[0], analysis, instance, array)
+        return array.name, self._scheduler.extra(unit, name, work)
+
+    def _may_tune_unasked(self, unit: Unit) -> bool:
+        return self._workspace.settings.auto_tune and unit.seconds < _QUICK_SECONDS
+
     async def set_baseline(self, document: Document, revision: str | None) -> None:
         """None means the text as it is now."""
         texts = {document.path: document.text}
@@ -90,15 +112,17 @@ class Renderer:
             document.add(latest)
         self.redraw(document)
 
-    async def _draw(self, document: Document) -> None:
-        while entry := next((each for each in document.entries if each.outdated), None):
+    async def _draw(self, document: Document, has_code: bool) -> None:
+        while entry := next(
+            (each for each in document.entries if each.outdated and each.has_code == has_code), None
+        ):
             entry.outdated = False
             if entry.result.is_current:
                 entry.siblings = self._siblings(document, entry)
             try:
                 entry.rendered = await asyncio.to_thread(self._render, document, entry)
             except Exception as failure:
-                document.entries.remove(entry)
+                document.entries = [each for each in document.entries if each is not entry]
                 self._scheduler.fail(entry.result.unit, failure)
                 continue
             document.prune()
@@ -114,14 +138,19 @@ class Renderer:
             policy = self._workspace.project.policy_for(document.path)
         except UserError:  # reported when the unit is compiled
             policy = FilePolicy()
+        binaries = [
+            self._workspace.with_blocks(with_last_launches(each, document.path, entry.text), each.input.texts)
+            for each in (entry.result, *entry.siblings)
+        ]
+        baseline = document.baseline_for(entry.result.binary)
         analysis = FileAnalysis(
             document.path,
             entry.text,
-            [with_last_launches(each, document.path, entry.text) for each in (entry.result, *entry.siblings)],
+            binaries,
             policy=policy,
             selection=document.selection,
             text_of=lambda path: text_of(path, entry.result.input.texts),
-            baseline=document.baseline_for(entry.result.binary),
+            baseline=baseline and replace(baseline, blocks=binaries[0].blocks),
             baseline_text=then.texts.get(document.path) if (then := document.baseline_input) else None,
             alone=entry.alone,
             refused=dict(entry.result.unit.refused),
@@ -206,6 +235,12 @@ class Renderer:
         spilling = [group for group in analysis.groups if group.instances[0].spill]
         for group in spilling[:_MAX_TUNED_UNASKED]:
             self.tuning(document, analysis, group, asked=False)
+        if entry.rendered and host and not host.is_stale:
+            found = entry.rendered.diagnostics[Basis.MACHINE_CODE]
+            for each in [each for each in found if each.code is DiagnosticCode.BANK_CONFLICT][
+                :_MAX_TUNED_UNASKED
+            ]:
+                self.padding(document, analysis, each.line, asked=False)
 
 
 def tuned_actions(task: asyncio.Task[object]) -> list[Action]:

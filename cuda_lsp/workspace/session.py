@@ -94,7 +94,7 @@ class Session:
 
     def close(self, uri: str) -> None:
         if document := self.documents.pop(uri, None):
-            for task in (document.attaching, document.rendering):
+            for task in (document.attaching, *document.rendering.values()):
                 if task:
                     task.cancel()
             self._drop_unused()
@@ -143,7 +143,11 @@ class Session:
 
     async def idle(self) -> None:
         while True:
-            own = (task for each in self.documents.values() for task in (each.attaching, each.rendering))
+            own = (
+                task
+                for each in self.documents.values()
+                for task in (each.attaching, *each.rendering.values())
+            )
             if not (tasks := [*self.scheduler.tasks(), *(task for task in own if task and not task.done())]):
                 return
             await asyncio.wait(tasks)

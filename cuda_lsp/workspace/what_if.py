@@ -11,6 +11,9 @@ from cuda_lsp.host.processes import Priority
 from cuda_lsp.ide.comparison import comparison_table, flags_to_compare
 from cuda_lsp.ide.file_analysis import FileAnalysis
 from cuda_lsp.ide.groups import KernelGroup
+from cuda_lsp.ide.kernel_accesses import KernelAccesses
+from cuda_lsp.ide.outlines import Outlines
+from cuda_lsp.ide.padding import padding_title, paddings, worst_conflict
 from cuda_lsp.ide.tuning_results import best_actions
 from cuda_lsp.ide.tuning_variants import variants
 from cuda_lsp.ide.types import Action, apply_edit
@@ -18,6 +21,8 @@ from cuda_lsp.model.binary import Binary, Place, Stage
 from cuda_lsp.model.command import Target
 from cuda_lsp.model.compile_input import CompileInput
 from cuda_lsp.model.errors import UserError
+from cuda_lsp.syntax.outline import outline
+from cuda_lsp.syntax.variables import Variable
 
 _COMPARED_ARCHS = ("80", "86", "90", "120")
 
@@ -35,9 +40,33 @@ async def tune(
         )
         if not binary.failed:
             # No variant changes the host code.
-            found = instances_of(replace(binary, host=analysis.binary.host))
+            found = instances_of(replace(binary, host=analysis.binary.host, blocks=analysis.binary.blocks))
             outcomes.append((variant, [each for each in found if each.key in keys]))
     return best_actions(group, outcomes)
+
+
+async def pad(
+    compiler: Compiler, given: CompileInput, analysis: FileAnalysis, instance: Instance, array: Variable
+) -> list[Action]:
+    """The smallest padding that cures the array's conflicts, else the one that lessens them most."""
+    best, least = [], worst_conflict(analysis.accesses(instance), array.name)
+    for padding in paddings(analysis.outline, array):
+        text = apply_edit(analysis.text, padding.edit)
+        changed = replace(given, texts={**given.texts, analysis.path: text})
+        binary = await compiler.compile(changed, "padding", priority=Priority.BACKGROUND)
+        binary = replace(binary, host=instance.binary.host, blocks=instance.binary.blocks)
+        after = next((each for each in instances_of(binary) if each.key == instance.signature), None)
+        if binary.failed or after is None:
+            break
+        kernel = KernelAccesses(after, Outlines(binary.sources, lambda _: "", {analysis.path: outline(text)}))
+        if 0 < (conflict := await asyncio.to_thread(worst_conflict, kernel, array.name)) < least:
+            best, least = (
+                [Action(padding_title(padding, instance, after, conflict), (padding.edit,))],
+                conflict,
+            )
+        if least <= 1:
+            break
+    return best
 
 
 async def compare(compiler: Compiler, inputs: Sequence[CompileInput], instance: Instance) -> str:
@@ -56,7 +85,7 @@ async def compare(compiler: Compiler, inputs: Sequence[CompileInput], instance: 
             binary = await compiler.compile(given, "comparison")
         except UserError as error:
             return str(error)
-        binary = replace(binary, host=instance.binary.host)
+        binary = replace(binary, host=instance.binary.host, blocks=instance.binary.blocks)
         found = next((each for each in instances_of(binary) if each.key == instance.signature), None)
         return binary.errors[0].text if binary.errors else found or "this instance is not compiled there"
 

@@ -5,10 +5,15 @@ import contextlib
 import os
 import re
 from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
+from functools import partial
+
+from msgspec.structs import replace
 
 from cuda_lsp.backends.compiler import Compiler
-from cuda_lsp.host.files import with_real_folder
+from cuda_lsp.host.files import text_of, with_real_folder
 from cuda_lsp.ide.snapshot import Snapshot
+from cuda_lsp.ide.stated_blocks import stated_blocks
+from cuda_lsp.model.binary import Binary
 from cuda_lsp.model.compile_input import CompileInput
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.project.project import Project
@@ -40,6 +45,12 @@ class Workspace:
         if file.last_snapshot is None or file.last_snapshot[0] != state:
             file.last_snapshot = state, Snapshot(*state)
         return file.last_snapshot[1]
+
+    def with_blocks(self, binary: Binary, texts: Mapping[str, str]) -> Binary:
+        """With the shapes that comments and settings state. They change no code, so no compile has them."""
+        return replace(
+            binary, blocks=stated_blocks(binary, partial(text_of, texts=texts), self.settings.block or "")
+        )
 
     def real_path(self, given: str) -> str:
         """Of a file that the user names. A link is remembered, since nvcc would be given that."""

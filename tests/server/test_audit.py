@@ -68,3 +68,14 @@ __global__ void plain(int* p) { *p = 1; }
     assert editor.routes[1].endswith("cut")
     (audit,) = [line for line in editor.compile_log if "(audit)" in line or "Plain nvcc gave" in line]
     assert "(audit)" in audit
+
+
+def test_a_remark_on_one_kernel_is_no_difference_for_another(start, put):
+    file = put("a.cu", "__global__ void __launch_bounds__(1024, 2) bounded(int* p) { *p = 1; }\n" + TEXT)
+    editor = start(file, settings={"flags": ["-maxrregcount=40"]})
+    editor.replace(file, "41", "42")
+    editor.save(file)
+    editor.idle()
+    assert ["(audit)" in line for line in editor.compile_log if "audit" in line or "nvcc gave" in line] == [
+        True
+    ]

@@ -1,0 +1,88 @@
+"""The launches that a kernel is run for: its block's shapes, with made-up values for what is not known."""
+
+import math
+import random
+
+import numpy as np
+
+from cuda_lsp.analysis.architectures import WARP_SIZE
+from cuda_lsp.analysis.lanes.values import (
+    ARGUMENT,
+    BLOCK,
+    LOADED,
+    UNKNOWN,
+    WINDOW,
+    WORD,
+    Lanes,
+    Table,
+    constant,
+)
+from cuda_lsp.analysis.launch_facts import LaunchFacts
+
+_SAMPLES = 8  # a sector holds eight words, so eight blocks in a row meet every alignment
+_AXES = "XYZ"
+
+
+class Samples:
+    def __init__(self, facts: LaunchFacts, arch: int) -> None:
+        shapes, blocks = facts.shapes, math.prod(each or 2 * _SAMPLES for each in facts.grid)
+        self.is_every_block = blocks <= _SAMPLES and len(shapes) == 1
+        self.count = blocks if self.is_every_block and blocks > 1 else _SAMPLES
+        self.shapes = [shapes[each % len(shapes)] for each in range(self.count)]
+        sizes = np.array(self.shapes if len(shapes) > 1 else shapes).T[:, :, None]
+        self.threads = -(-max(map(math.prod, shapes)) // WARP_SIZE) * WARP_SIZE
+        thread = np.arange(self.threads)[None, :]
+        self.mask: Table = thread < sizes.prod(axis=0)
+        self._random = random.Random(0)
+        self._specials = {
+            "SRZ": constant(0),
+            "SR_LANEID": Lanes(thread % WARP_SIZE),
+            "SR_CgaCtaId": constant(0),
+        }
+        self._specials |= {"SR_SWINHI": Lanes(constant(0x7F00).bits, WINDOW)}
+        self._specials |= {"SR_LTMASK": Lanes((1 << thread % WARP_SIZE) - 1)}
+        # Where the driver puts the sizes and the arguments in the first constant bank.
+        sizes_at, self.arguments_at = (
+            (0, 0x160) if arch < 90 else (0, 0x210) if arch < 100 else (0x360, 0x380)
+        )
+        self._words = {self.arguments_at + at: constant(value & WORD) for at, value in facts.arguments}
+        if arch < 90:
+            self._words |= {0x18: Lanes(constant(0).bits, WINDOW), 0x1C: self._specials["SR_SWINHI"]}
+        self.arguments: dict[int, Table] = {}  # the samples of the unknown ones, by offset
+        block = np.arange(self.count)[:, None]
+        for axis, (name, extent) in enumerate(zip(_AXES, facts.grid, strict=True)):
+            # The lanes that a partial warp lacks repeat its last, so that they split no warp.
+            inside = np.minimum(thread, sizes.prod(axis=0) - 1)
+            self._specials[f"SR_TID.{name}"] = Lanes(inside // sizes[:axis].prod(axis=0) % sizes[axis])
+            self._words[sizes_at + 4 * axis] = Lanes(sizes[axis])
+            self._words[sizes_at + 12 + 4 * axis] = (
+                constant(extent) if extent else Lanes(self._odd(6) if axis else self._odd(3) * 8, BLOCK)
+            )
+            if extent == 1:
+                index = constant(0)
+            elif self.is_every_block:
+                index = Lanes(block // math.prod(filter(None, facts.grid[:axis])) % (extent or 1))
+            else:
+                index = Lanes((block * (2 * axis + 1) + 8 * (block % 3) + axis) % (extent or 64), BLOCK)
+            self._specials[f"SR_CTAID.{name}"] = index
+
+    def special(self, name: str) -> Lanes:
+        return self._specials.get(name, UNKNOWN)
+
+    def word(self, bank: object, offset: int) -> Lanes:
+        """Of constant memory. Bank 4 has the addresses of variables, which count as pointer arguments."""
+        key = offset if bank == 0 else ~offset
+        if bank not in (0, 4) or (key not in self._words and 0 <= key < self.arguments_at):
+            return Lanes(None, LOADED)
+        if key not in self._words:
+            self._words[key] = Lanes(samples := self._odd(13) * 32, ARGUMENT)
+            self.arguments[key - self.arguments_at] = samples
+        return self._words[key]
+
+    def alternating(self, seed: int) -> Table:
+        """True for half of the samples, to follow both ways where either may be taken."""
+        return (np.arange(self.count)[:, None] >> seed % max(1, self.count.bit_length() - 1) & 1).astype(bool)
+
+    def _odd(self, bits: int) -> Table:
+        """So that no product of a few samples wraps round to zero."""
+        return np.array([[self._random.randrange(1 << bits, 2 << bits) | 1] for _ in range(self.count)])
