@@ -258,6 +258,24 @@ class Editor:
         return None
 
 
+def applied(text, action):
+    (edits,) = action["edit"]["changes"].values()
+    lines = text.split("\n")
+    for edit in sorted(
+        edits,
+        key=lambda each: (each["range"]["start"]["line"], each["range"]["start"]["character"]),
+        reverse=True,
+    ):
+        start, end = edit["range"]["start"], edit["range"]["end"]
+        joined = (
+            lines[start["line"]][: start["character"]]
+            + edit["newText"]
+            + lines[end["line"]][end["character"] :]
+        )
+        lines[start["line"] : end["line"] + 1] = [joined]
+    return "\n".join(lines)
+
+
 def _about(file):
     return {"textDocument": {"uri": uri_of(file)}}
 

@@ -65,6 +65,7 @@ class Access(Struct, frozen=True, eq=False):
     rests_on_a_divisor: bool = False  # one that is an argument
     may_be_shared: bool = False  # a generic address that was made from a shared one
     is_invariant: bool = False  # its loop does not move it
+    arguments: frozenset[int] = frozenset()  # the offsets of those that its address is made from
     warp: tuple[int | None, ...] = ()  # the addresses of a wasteful request, by lane
     first_address: int | None = None
     lane_step: int | None = None

@@ -2,6 +2,7 @@
 
 import re
 from functools import cached_property
+from itertools import pairwise
 
 from msgspec import Struct
 
@@ -68,17 +69,50 @@ class KernelAccesses:
         return found
 
     def array(self, placed: PlacedAccess) -> Variable | None:
-        """The one array or pointer on its line that can be meant."""
+        """The one array or pointer on its line that can be meant. Among several, the address decides."""
+        named, access = self._named(placed), placed.access
+        if len(named) > 1 and access.space is Space.SHARED:
+            at = access.first_address
+            named = [each for each in named if at is not None and at in self._extents.get(each, ())]
+        elif len(named) > 1:
+            function = self.instance.function
+            scope = self._outlines.scope(function.place)
+            own = scope.parameters if scope and len(scope.parameters) == len(function.parameters) else ()
+            pointers = [
+                each
+                for each, parameter in zip(own, function.parameters, strict=False)
+                if each.is_indirect and parameter.offset in access.arguments
+            ]
+            named = [each for each in named if [each] == pointers]
+        return named[0] if len(named) == 1 else None
+
+    @cached_property
+    def _extents(self) -> dict[Variable, range]:
+        """The shared addresses that surely lie in each array, from the lines that name no other."""
+        seen: dict[Variable, list[int]] = {}
+        for each in self.all:
+            access = each.access
+            if access.site.space is Space.SHARED and access.pattern and len(named := self._named(each)) == 1:
+                addresses, offset = access.pattern
+                if access.unknown is None and not access.arguments:
+                    active = addresses[addresses >= -offset] + offset
+                    seen.setdefault(named[0], []).extend((active.min(), active.max()) if active.size else ())
+        found = {array: range(min(ends), max(ends) + 1) for array, ends in seen.items() if ends}
+        # The line table can put an instruction on a neighbour's line.
+        ordered = sorted(found.values(), key=lambda each: each.start)
+        return {} if any(one.stop > other.start for one, other in pairwise(ordered)) else found
+
+    def _named(self, placed: PlacedAccess) -> list[Variable]:
         place = placed.frames[0]
         if (scope := self._outlines.scope(place)) is None:
-            return None
+            return []
         is_shared, is_store = placed.access.space is Space.SHARED, placed.access.site.kind is AccessKind.STORE
         named = [each for each in scope.named_on(place.line) if ("__shared__" in each.words) == is_shared]
         if not is_shared:
             named = [each for each in named if each.is_indirect and each.position is not None]
         if len(named) > 1 and placed.access.site.kind is not AccessKind.ATOMIC:
             named = [each for each in named if scope.is_written_on(place.line, each) == is_store]
-        return named[0] if len(named) == 1 else None
+        return named
 
     def stride_text(self, placed: PlacedAccess) -> tuple[str, str] | None:
         """The argument that parts the lanes, and its unit, as in (`n`, floats)."""

@@ -14,7 +14,7 @@ CAPPED = (FIXTURES / "spill_or_array.cu").read_text().partition("// Local memory
         ("spill_or_array.cu", "sm_90", {"spill": [8, 9, 12, 16], "local-memory": [21]}),
         ("host_only.cu", "sm_90", {}),
         ("device_functions.cu", "sm_90", {}),
-        ("debug_or_release.cu", "sm_86", {}),
+        ("debug_or_release.cu", "sm_86", {"reload": [7]}),
         ("callee_spills.cu", "sm_90", {"compile": [4]}),
         ("hidden_costs.cu", "sm_90", {"fp64": [2], "division": [3]}),
         ("hidden_costs.cu", "sm_120", {"fp64": [2], "division": [3]}),

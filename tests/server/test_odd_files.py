@@ -66,7 +66,9 @@ def test_on_the_command_line(report, put):
 def test_columns_after_an_emoji(start, put, encoding, codec, size):
     lead = "  /* 😀é */ *p = *p * "
     file = put("a.cu", f"__global__ void k(float* p) {{\n{lead}0.1f;\n}}\n")
-    editor = start(file, capabilities={"general": {"positionEncodings": [encoding]}})
+    editor = start(
+        file, settings={"lineHints": "all"}, capabilities={"general": {"positionEncodings": [encoding]}}
+    )
     column = len(lead.encode(codec)) // size
     suffix = {"start": {"line": 1, "character": column + 3}, "end": {"line": 1, "character": column + 4}}
     editor.change(file, {"range": suffix, "text": ""})

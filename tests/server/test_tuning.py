@@ -2,27 +2,10 @@ import re
 import subprocess
 
 import pytest
+from editor import applied
 from raw import Plain
 
 pytestmark = pytest.mark.usefixtures("lean_headers")
-
-
-def applied(text, action):
-    (edits,) = action["edit"]["changes"].values()
-    lines = text.split("\n")
-    for edit in sorted(
-        edits,
-        key=lambda each: (each["range"]["start"]["line"], each["range"]["start"]["character"]),
-        reverse=True,
-    ):
-        start, end = edit["range"]["start"], edit["range"]["end"]
-        joined = (
-            lines[start["line"]][: start["character"]]
-            + edit["newText"]
-            + lines[end["line"]][end["character"] :]
-        )
-        lines[start["line"] : end["line"] + 1] = [joined]
-    return "\n".join(lines)
 
 
 def test_the_hint_shows_the_change_against_a_baseline(start, put, project):

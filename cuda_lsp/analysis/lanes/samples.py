@@ -9,6 +9,7 @@ from cuda_lsp.analysis.architectures import WARP_SIZE
 from cuda_lsp.analysis.lanes.values import (
     ARGUMENT,
     BLOCK,
+    FIRST_WORD,
     LOADED,
     UNKNOWN,
     WINDOW,
@@ -75,7 +76,8 @@ class Samples:
         if bank not in (0, 4) or (key not in self._words and 0 <= key < self.arguments_at):
             return Lanes(None, LOADED)
         if key not in self._words:
-            self._words[key] = Lanes(samples := self._odd(13) * 32, ARGUMENT)
+            which = FIRST_WORD << (key - self.arguments_at) // 4 if bank == 0 else 0
+            self._words[key] = Lanes(samples := self._odd(13) * 32, ARGUMENT | which)
             self.arguments[key - self.arguments_at] = samples
         return self._words[key]
 

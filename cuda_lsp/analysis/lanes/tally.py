@@ -9,6 +9,7 @@ from cuda_lsp.analysis.lanes.samples import Samples
 from cuda_lsp.analysis.lanes.values import (
     ARGUMENT,
     DATA,
+    FIRST_WORD,
     PATTERN,
     QUOTIENT,
     STRIDE,
@@ -18,6 +19,7 @@ from cuda_lsp.analysis.lanes.values import (
     Table,
 )
 from cuda_lsp.analysis.memory_model import Access, AccessKind, RequestCost, Site, Stride, Unknown
+from cuda_lsp.isa.dataflow import bits_of
 from cuda_lsp.isa.function import MachineFunction
 from cuda_lsp.isa.instruction import Instruction
 from cuda_lsp.isa.opcode import Space
@@ -151,11 +153,14 @@ class Tally:
         if site.space is Space.GENERIC and not is_window:
             return Access(site, unknown=Unknown.SPACE)
         is_invariant = record.step is not None and not record.step.any()
+        arguments = frozenset(4 * each for each in bits_of(record.on // FIRST_WORD))
         if record.unknown or not record.requests or record.first is None:
             why = record.unknown or (
                 Unknown.NOT_REACHED if self._ran and site.index in self._sites else Unknown.FLOW
             )
-            return Access(site, unknown=why, may_be_shared=is_window, is_invariant=is_invariant)
+            return Access(
+                site, unknown=why, may_be_shared=is_window, is_invariant=is_invariant, arguments=arguments
+            )
         totals = sum(
             np.broadcast_to(each.totals, (3, self._samples.count)) * n for each, n in record.requests.items()
         )
@@ -168,7 +173,7 @@ class Tally:
         samples_agree = _agree(by_sample, 0) or (
             is_one_shape and _agree(by_sample, 1) and site.space is Space.GLOBAL
         )
-        is_every_launch = self._samples.is_every_block and not record.on & ~(ARGUMENT | WINDOW)
+        is_every_launch = self._samples.is_every_block and not record.on % FIRST_WORD & ~(ARGUMENT | WINDOW)
         visits = sum(record.requests.values())
         passes_agree = not is_cut_short or _agree(
             by_pass, int(site.space is Space.GLOBAL and visits >= _ALL_ALIGNMENTS)
@@ -195,6 +200,7 @@ class Tally:
             rests_on_a_divisor=bool(record.on & QUOTIENT and record.on & ARGUMENT),
             may_be_shared=is_window,
             is_invariant=is_invariant,
+            arguments=arguments,
             warp=tuple(
                 None if each == costs.INACTIVE else each
                 for each in worst.addresses[worst.excess.argmax()].tolist()

@@ -21,6 +21,7 @@ DATA = 32  # memory, and perhaps another value for each lane
 STRIDE = 128  # an argument times something that differs between lanes
 PATTERN = 256  # the bits of an argument, which is then no size: its samples would mislead
 EITHER = 64  # a test of an argument for equality, whose samples all go one way
+FIRST_WORD = 512  # this bit and those above it tell which words of the arguments
 
 
 class Lanes(Struct, gc=False):

@@ -28,6 +28,7 @@ class HeldFrontEnd:
         self.preamble, self._runner = preamble, job.runner
         self._folder = job.runner.scratch.folder()  # its own, since it can outlive the job
         self._is_used = False
+        self._transport: asyncio.ReadTransport | None = None
         Path(self._folder, PREPROCESSED).write_bytes(preamble + _WAIT.encode())
         messages, log = os.pipe()
         self._messages = open(messages, "rb", buffering=0)  # noqa: SIM115
@@ -48,7 +49,7 @@ class HeldFrontEnd:
             file.write(f'#pragma message "{_RESUMED}"\n'.encode() + rest)
         reader = asyncio.StreamReader()
         loop = asyncio.get_running_loop()
-        transport, _ = await loop.connect_read_pipe(
+        self._transport, _ = await loop.connect_read_pipe(
             lambda: asyncio.StreamReaderProtocol(reader), self._messages
         )
         messages = asyncio.create_task(self._read_messages(reader))
@@ -58,7 +59,7 @@ class HeldFrontEnd:
             log = (await messages).decode(errors="replace").replace(_PADDING, "")
         finally:
             messages.cancel()
-            transport.close()
+            self._transport.close()
         about_ours = [line for line in log.split("\n") if line.startswith(_NAME)]
         if status < 0 or _RESUMED not in log or not all(": remark" in line for line in about_ours):
             return None
@@ -67,7 +68,7 @@ class HeldFrontEnd:
     def close(self) -> None:
         self._is_used = True
         self.child.kill()
-        self._messages.close()
+        (self._transport or self._messages).close()  # the loop may still be watching it
         remove_later(self._folder)
 
     async def _read_messages(self, reader: asyncio.StreamReader) -> bytes:

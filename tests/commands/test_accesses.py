@@ -1,0 +1,97 @@
+"""Sectors and wavefronts, against what Nsight Compute measured on an H100."""
+
+import csv
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+
+DATA = Path(__file__).parent.parent / "data"
+COLUMN = """__global__ void k(const float* in, float* out, const int* index) {
+  __shared__ float tile[32][32];
+  tile[threadIdx.y][threadIdx.x] = in[threadIdx.y * 32 + threadIdx.x];
+  __syncthreads();
+  out[threadIdx.y * 32 + threadIdx.x] = tile[threadIdx.x][threadIdx.y];
+}
+"""
+
+
+def ratios(found):
+    """Cost over ideal for each kernel, line and space, or None."""
+    accesses = defaultdict(list)
+    for kernel in found["kernels"]:
+        for each in kernel["accesses"]:
+            accesses[kernel["mangled"], each["line"], each["space"]].append((each["cost"], each["ideal"]))
+    return {
+        key: None if (None, None) in own else sum(each[0] for each in own) / sum(each[1] for each in own)
+        for key, own in accesses.items()
+    }
+
+
+@pytest.mark.parametrize("arch", ["sm_75", "sm_86", "sm_90", "sm_100", "sm_120"])
+def test_each_line_is_as_measured(report, put, arch):
+    """Other architectures have other code for the same addresses."""
+    found = ratios(report(put("access.cu", (DATA / "access.cu").read_text()), arch))
+    rows = csv.DictReader((DATA / "h100_access.csv").read_text().splitlines())
+    measured = {
+        (row["kernel"], int(row["line"]), row["space"]): pytest.approx(
+            int(row["cost"]) / int(row["ideal"]), 0.05
+        )
+        for row in rows
+        if row["file"] == "access.cu"
+    }
+    gather = "_Z9global_1dPKfPKiPfi", 16, "global"
+    assert {key: found.get(key, "missing") for key in measured} == measured | {gather: None}
+
+
+@pytest.mark.usefixtures("lean_headers")
+class TestTheBlock:
+    def worst(self, report, file, *options):
+        [kernel] = report(file, "sm_90", (), *options)["kernels"]
+        return [
+            each["cost"] for each in kernel["accesses"] if each["line"] == 5 and each["space"] == "shared"
+        ]
+
+    def test_without_a_shape_no_figure_is_made_up(self, report, put):
+        assert self.worst(report, put("a.cu", COLUMN)) == [None]
+
+    def test_the_option_and_the_comment_give_it(self, report, put):
+        assert self.worst(report, put("a.cu", COLUMN), "--block", "32,8") == [32]
+        commented = COLUMN.replace("index) {", "index) {  // cuda-lsp: block 8,32")
+        assert self.worst(report, put("a.cu", commented)) == [8]
+
+    def test_a_launch_comes_first(self, report, put):
+        launched = COLUMN + "void run() { k<<<1, dim3(16, 16)>>>(0, 0, 0); }\n"
+        assert self.worst(report, put("a.cu", launched), "--block", "32,8") == [16]
+
+    def test_a_bad_shape_is_refused(self, cli, report, put):
+        assert "block" in cli("report", put("a.cu", COLUMN), "--block", "32x", status=2).stderr
+        found = report(put("a.cu", "// cuda-lsp: block wide\n" + COLUMN))["diagnostics"]
+        assert (found[0]["line"], found[0]["code"]) == (1, "expectation")
+
+
+@pytest.mark.usefixtures("lean_headers")
+@pytest.mark.parametrize(
+    ("terms", "source", "failure"),
+    [
+        ("coalesced, conflict<=32", "threadIdx.y * 32 + threadIdx.x", None),
+        ("no-conflict", "threadIdx.x", "32-way conflict"),
+        ("sectors<=2x", "2 * threadIdx.x", None),
+        ("coalesced", "2 * threadIdx.x", "8 sectors, 4 needed"),
+        ("sectors<=8x", "index[threadIdx.x]", "not known"),
+    ],
+)
+def test_expectations(cli, put, terms, source, failure):
+    text = COLUMN.replace("in[threadIdx.y * 32 + threadIdx.x]", f"in[{source}]")
+    put("a.cu", f"// cuda-lsp: block 32,8\n// cuda-lsp: expect {terms}\n{text}")
+    done = cli("check", "--arch", "sm_90", status=1 if failure else 0)
+    assert (failure or "0 failures") in done.stdout
+
+
+@pytest.mark.usefixtures("lean_headers")
+def test_the_report_and_the_listing_show_them(cli, put):
+    file = put("a.cu", "// cuda-lsp: block 32,8\n" + COLUMN)
+    assert "32-way conflict" in cli("report", file, "--arch", "sm_90").stdout
+    listing = cli("sass", file, "--arch", "sm_90").stdout.splitlines()
+    assert "32-way conflict" in next(line for line in listing if " LDS" in line)
+    assert "4 sectors, 4 needed" in next(line for line in listing if " LDG" in line)
