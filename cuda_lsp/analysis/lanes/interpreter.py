@@ -4,10 +4,12 @@ Each path has its own registers and its own active lanes, and paths are joined w
 rests on an unknown is taken both ways. Where that unknown is each lane's own data, it is not known which
 lanes are active until the two ways have met again.
 
-A loop is run to its end where that is known and near, and else for a few passes.
+A loop is run to its end where that is known and near, and else for a few passes: fewer still if each makes
+the same requests as the one before.
 """
 
 from collections.abc import Callable, Collection, Iterator
+from functools import cache
 
 from msgspec import Struct
 
@@ -38,7 +40,7 @@ class Passes(Struct, eq=False):
     is_last: bool = False
 
 
-type OnAccess = Callable[[int, Path, Passes | None], None]
+type OnAccess = Callable[[int, Path, Passes | None], bool]  # whether its requests differ
 
 
 class Interpreter:
@@ -72,6 +74,9 @@ class Interpreter:
             self._passes[loop.header] = max(_LEAST_PASSES, min(_MOST_PASSES, _STEPS_PER_LOOP // size))
             steps[loop.header] = size * self._passes[loop.header]
         self._budget = 8 * _STEPS_PER_LOOP + 4 * len(self._slice.writes)
+        self._needed = cache(lambda block: [*bits_of(self._slice.needed[block])])
+        self._changes = 0
+        self._steady: set[int] = set()  # headers of loops whose passes all make the same requests
         self.cut_short: set[int] = set()  # blocks of loops that were not run to their end
 
     @property
@@ -104,12 +109,16 @@ class Interpreter:
 
     def _run_loop(self, loop: NaturalLoop, path: Path) -> Iterator[tuple[int, Path]]:
         waiting, passes, most = {loop.header: path}, Passes(), self._passes[loop.header]
+        at_first = self._changes
         for number in range(1, most + 1):
-            passes.is_last = (
-                number >= (min(most, _UNKNOWN_PASSES) if passes.has_unknown_exit else most)
-                or self._budget < 0
-            )
+            enough = _LEAST_PASSES if loop.header in self._steady else min(most, _UNKNOWN_PASSES)
+            passes.is_last = number >= (enough if passes.has_unknown_exit else most) or self._budget < 0
+            changes = self._changes
             self._run_body(loop, waiting, passes)
+            if changes != self._changes:
+                self._steady.discard(loop.header)
+            elif number == 2 and changes == at_first:
+                self._steady.add(loop.header)
             if loop.header not in waiting or passes.is_last:
                 break
         if waiting.pop(loop.header, None):
@@ -126,7 +135,7 @@ class Interpreter:
         self._budget -= len(steps) + 4
         for index in steps:
             if index in self._accesses:
-                self._on_access(index, path, passes)
+                self._changes += self._on_access(index, path, passes)
             if wanted := self._slice.writes.get(index):
                 self.executor.run(self._instructions[index], wanted, path.registers)
         last = self._instructions[block.span[-1]]
@@ -189,7 +198,7 @@ class Interpreter:
         is_shared = one.mask is other.mask or bool((one.mask & other.mask).any())
         on = 0 if not is_shared else DATA if one.doubts != other.doubts else BLOCK
         registers: Registers = {}
-        for location in bits_of(self._slice.needed[block]):
+        for location in self._needed(block):
             first, second = one.registers.get(location), other.registers.get(location)
             if first is None or second is None or first is second:
                 if value := first or second:

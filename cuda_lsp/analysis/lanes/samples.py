@@ -51,6 +51,7 @@ class Samples:
             self._words |= {0x18: Lanes(constant(0).bits, WINDOW), 0x1C: self._specials["SR_SWINHI"]}
         self.arguments: dict[int, Table] = {}  # the samples of the unknown ones, by offset
         block = np.arange(self.count)[:, None]
+        self._halves = [block >> at & 1 != 0 for at in range(max(1, self.count.bit_length() - 1))]
         for axis, (name, extent) in enumerate(zip(_AXES, facts.grid, strict=True)):
             # The lanes that a partial warp lacks repeat its last, so that they split no warp.
             inside = np.minimum(thread, sizes.prod(axis=0) - 1)
@@ -83,7 +84,7 @@ class Samples:
 
     def alternating(self, seed: int) -> Table:
         """True for half of the samples, to follow both ways where either may be taken."""
-        return (np.arange(self.count)[:, None] >> seed % max(1, self.count.bit_length() - 1) & 1).astype(bool)
+        return self._halves[seed % len(self._halves)]
 
     def _odd(self, bits: int) -> Table:
         """So that no product of a few samples wraps round to zero."""

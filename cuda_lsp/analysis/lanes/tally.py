@@ -89,9 +89,9 @@ class Tally:
                 self._interpreter.run(self._visit)
         return [self._access(site, record) for site, record in self._records.items()]
 
-    def _visit(self, index: int, path: Path, passes: Passes | None) -> None:
+    def _visit(self, index: int, path: Path, passes: Passes | None) -> bool:
         instruction, executor = self._instructions[index], self._interpreter.executor
-        mask, is_doubtful = path.mask, bool(path.doubts)
+        mask, is_doubtful, has_changed = path.mask, bool(path.doubts), False
         executor.enter(instruction, path.registers)
         for each in _conditions(instruction):
             test = executor.truth(each, path.registers)
@@ -129,6 +129,8 @@ class Tally:
                 record.unknown = record.unknown or Unknown.LANES
             elif request.mean:
                 record.requests[request] = record.requests.get(request, 0) + 1
+                has_changed |= len(record.requests) > 1
+        return has_changed
 
     def _request(self, base: Lanes, offset: int, mask: Table, site: Site) -> _Request | None:
         if base.bits is None or base.on & PATTERN:
