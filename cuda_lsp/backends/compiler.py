@@ -53,15 +53,15 @@ class Compiler:
     def __init__(self, settings: Settings, *, is_editors: bool) -> None:
         self.runner = Runner(settings)
         self.finder = ToolFinder(self.runner)
-        self._cache = Cache(settings.cache_size_mb)
-        self.audit_findings = audit.AuditFindings(self._cache)
-        self._store = Store(self._cache, is_editors)
+        self.cache = Cache(settings.cache_size_mb)
+        self.audit_findings = audit.AuditFindings(self.cache)
+        self._store = Store(self.cache, is_editors)
         self._preambles = PreamblePool()
         self._memories: dict[str, _UnitState] = {}
 
     def configure(self, settings: Settings) -> None:
         self.runner.configure(settings)
-        self._cache.limit_mb = settings.cache_size_mb
+        self.cache.limit_mb = settings.cache_size_mb
         self._preambles.close()
 
     async def compile(

@@ -15,6 +15,7 @@ NO_NVCC = (
     "or name a compiler in the nvcc setting."
 )
 NO_HOST_COMPILER = "nvcc found no host C++ compiler. Install g++ (on Debian and Ubuntu: apt install g++)."
+_INCLUDE_FOLDERS = ("include", "targets/x86_64-linux/include", "targets/sbsa-linux/include")
 _INSTALL_FOLDERS = (
     "/usr/local/cuda/bin",
     "/usr/local/cuda-*/bin",
@@ -39,6 +40,18 @@ def find_nvcc(named: str | None, barred: Collection[str] = ()) -> tuple[str, str
     if found := find_program("nvcc", wheel_folders()):
         return found, "the [toolkit] wheels"
     raise UserError(NO_NVCC)
+
+
+def toolkits_with(header: str, barred: Collection[str]) -> list[str]:
+    """The nvcc of each toolkit here that has this header."""
+    places = (usable_folders(folders, barred) for _, folders in _places(path_of(safe_environment(barred))))
+    found = (find_program("nvcc", [each]) for folders in (*places, wheel_folders()) for each in folders)
+    return [
+        nvcc
+        for nvcc in filter(None, found)
+        for top in [os.path.dirname(os.path.dirname(os.path.realpath(nvcc)))]
+        if any(os.path.isfile(os.path.join(top, each, header)) for each in _INCLUDE_FOLDERS)
+    ]
 
 
 def find_disassemblers(toolkit_folders: Sequence[str], environment: dict[str, str]) -> tuple[str, ...]:

@@ -19,6 +19,7 @@ _COMMANDS = {
     "sass": "SASS or PTX interleaved with source",
     "check": "hold kernels to their expectations; a CI gate",
     "diff": "what a change did to each kernel",
+    "capture": "run a build command, and remember its nvcc commands",
     "explain": "explain a ptxas -v log",
     "occupancy": "the occupancy calculator",
     "doctor": "the tools found, the command used for a file, and what to fix",

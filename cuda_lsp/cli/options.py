@@ -50,14 +50,20 @@ def paths_of(args: argparse.Namespace) -> list[str]:
 
 
 def with_workspace[T](args: argparse.Namespace, work: Callable[[Workspace], Awaitable[T]]) -> T:
+    return in_workspace(_settings(args), work, verbose=args.verbose)
+
+
+def in_workspace[T](
+    settings: Settings, work: Callable[[Workspace], Awaitable[T]], *, verbose: bool = False
+) -> T:
     async def run() -> T:
-        workspace = Workspace([], _settings(args))
+        workspace = Workspace([], settings)
         with contextlib.closing(workspace.compiler):
             return await work(workspace)
 
     log, handler = (
         logging.getLogger("cuda_lsp"),
-        _PrintingHandler(logging.INFO if args.verbose else logging.WARNING),
+        _PrintingHandler(logging.INFO if verbose else logging.WARNING),
     )
     log.setLevel(logging.INFO)
     log.addHandler(handler)

@@ -11,7 +11,7 @@ from cuda_lsp.analysis.functions import uncalled
 from cuda_lsp.analysis.instances import Instance, instances_of
 from cuda_lsp.cli import COULD_NOT_ANALYSE
 from cuda_lsp.cli.options import add_compile_options, paths_of, with_workspace
-from cuda_lsp.cli.output import print_json, print_table, printable, report_errors
+from cuda_lsp.cli.output import print_error, print_json, print_table, printable, report_errors
 from cuda_lsp.cli.progress import for_each
 from cuda_lsp.host.files import read_source, shown_path
 from cuda_lsp.host.processes import Priority
@@ -19,9 +19,10 @@ from cuda_lsp.ide import json_output
 from cuda_lsp.ide.figure_cells import FIGURE_HEADERS, figure_cells
 from cuda_lsp.ide.lookup import has_code_in
 from cuda_lsp.ide.outlines import Outlines
-from cuda_lsp.ide.provenance import notes
+from cuda_lsp.ide.provenance import flag_notes, notes
 from cuda_lsp.ide.snapshot import Snapshot
 from cuda_lsp.model.binary import Binary
+from cuda_lsp.model.command import Command
 from cuda_lsp.model.compile_input import CompileInput
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.syntax.distinguish import distinct_names
@@ -59,6 +60,8 @@ def run(args: argparse.Namespace) -> int:
 
     sections = with_workspace(args, work)
     if args.json:
+        for note in dict.fromkeys(note for each in sections for note in flag_notes(each.binary.command)):
+            print_error(note)  # few read the notes in the JSON
         print_json(_as_json(sections) | {"errors": list(dict.fromkeys(errors))})
     else:
         for section in sections:
@@ -71,19 +74,17 @@ async def _sections(
 ) -> list[_FileReport]:
     file_outline = outline("" if batch.is_built(path) else read_source(path) or "")
     places = uncalled(path, file_outline, ())
-    inputs: dict[str, CompileInput] = {}
-    tasks: dict[str, asyncio.Task[Binary | None]] = {}
+    tasks: dict[tuple[Command, str], asyncio.Task[Binary | None]] = {}
 
-    async def compile_alone(arch: str) -> Binary | None:
+    async def compile_alone(given: CompileInput) -> Binary | None:
         with contextlib.suppress(UserError):
-            return await what_if.alone(workspace.compiler, inputs[arch], places, Priority.FOREGROUND)
+            return await what_if.alone(workspace.compiler, given, places, Priority.FOREGROUND)
         return None
 
     def on_start(given: CompileInput) -> None:
-        inputs[arch := given.target.real] = given
         # Which functions nothing calls is known only after the front end, which leaves the other cores idle.
         if places and has_idle_core:
-            tasks[arch] = asyncio.create_task(compile_alone(arch))
+            tasks[given.command, given.target.real] = asyncio.create_task(compile_alone(given))
 
     analysed = await batch.read(workspace, path, on_start=on_start)
     errors += analysed.errors
@@ -91,7 +92,11 @@ async def _sections(
     for binary in analysed.binaries:
         if binary.functions or not binary.failed:
             wanted = not binary.failed and uncalled(path, file_outline, binary.functions)
-            alone = await (tasks.get(binary.arch) or compile_alone(binary.arch)) if wanted else None
+            alone = None
+            if wanted and (started := tasks.get((binary.command, binary.arch))):
+                alone = await started
+            elif wanted:
+                alone = await compile_alone((await workspace.inputs(binary.command.unit, {}, binary.arch))[0])
             sections.append(_FileReport(path, binary, list(batch.snapshots(workspace, path, binary, alone))))
     for task in tasks.values():
         task.cancel()

@@ -1,5 +1,6 @@
 """Reading the project's files, and remembering what was read for as long as it holds."""
 
+import contextlib
 import os
 import stat
 import threading
@@ -7,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import takewhile
 
-from cuda_lsp.model.errors import Fault
+from cuda_lsp.model.errors import Fault, UserError
 from cuda_lsp.syntax import source
 
 Signature = tuple[int, int, int, int] | None  # None for a file that is not there
@@ -126,3 +127,17 @@ class StatCache[T]:
     def last_loaded(self, path: str) -> T | None:
         known = self._known.get(path)
         return known[1] if known else None
+
+
+def write_whole(path: str, data: bytes) -> None:
+    """A reader sees the old file or the new one, and a failure leaves the old."""
+    draft = f"{path}.{os.getpid()}"
+    try:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(draft, "wb") as file:
+            file.write(data)
+        os.replace(draft, path)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            os.unlink(draft)
+        raise UserError(f"{path} cannot be written: {error.strerror}") from error

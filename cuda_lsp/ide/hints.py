@@ -1,5 +1,7 @@
 """Hints and code lenses on kernels and device functions."""
 
+import os
+
 from cuda_lsp.analysis.functions import DeviceFunction, FunctionKind
 from cuda_lsp.analysis.instances import Instance
 from cuda_lsp.ide.figure_help import format_bytes
@@ -47,6 +49,11 @@ def lenses(analysis: FileAnalysis, group: KernelGroup, width: int) -> list[Lens]
     ]
     if rest := [*_fitted(analysis, instance, width)[1], *borrowed, *dropped]:
         found.append(Lens(group.line, SEPARATOR.join(rest), CommandLink("showDetails", target)))
+    if build := command.unread_build:
+        title = f"{'old' if build.has_changed else 'guessed'} flags: read {os.path.basename(build.file)}"
+        found.append(Lens(group.line, title, CommandLink("readBuild")))
+    elif command.guessed:
+        found.append(Lens(group.line, "guessed flags", CommandLink("showDetails", target)))
     found.append(Lens(group.line, "SASS", CommandLink("showListing", target | {"kind": "sass"})))
     found.append(Lens(group.line, "Compare", CommandLink("compare", target)))
     return found

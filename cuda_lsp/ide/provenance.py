@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from cuda_lsp.ide import markdown as md
 from cuda_lsp.ide.types import count
 from cuda_lsp.model.binary import Binary
-from cuda_lsp.model.command import ROUTINE_DROPS, Command
+from cuda_lsp.model.command import ROUTINE_DROPS, Command, Cure, UnreadBuild
 
 _MAX_DROPPED, _MAX_FLAGS_LENGTH = 8, 400
 
@@ -19,7 +19,26 @@ def flags_of(command: Command) -> list[str]:
     return [*command.flags, *(word if " " in word[:11] else shlex.quote(word) for word in words)]
 
 
+def cure_text(cure: Cure, start: str | None = None) -> str:
+    return shlex.join([*cure.words(start), *[f"-arch={cure.arch}"] * bool(cure.arch)])
+
+
+def unread_note(build: UnreadBuild) -> str:
+    state = "has changed since it was read" if build.has_changed else "was not read"
+    return (
+        f"{build.file} {state}, so these may not be the build's flags. In its folder, run `{build.remedy}`."
+    )
+
+
+def flag_notes(command: Command) -> Iterator[str]:
+    if command.guessed:
+        yield f"These flags are guessed: {' '.join(map(cure_text, command.guessed))}."
+    if command.unread_build:
+        yield unread_note(command.unread_build)
+
+
 def caveats(command: Command) -> Iterator[str]:
+    yield from flag_notes(command)
     if command.relocatable:
         yield "These figures are from before linking: calls into other units can raise them."
     if command.debug_dropped:

@@ -54,11 +54,17 @@ class Lens(Struct, frozen=True):
     command: CommandLink
 
 
+class OtherFile(Struct, frozen=True):
+    path: str
+    text: str | None  # None where it must be made
+
+
 class Action(Struct, frozen=True):
     title: str
     edits: tuple[Edit, ...] = ()
     command: CommandLink | None = None
     fixes: Diagnostic | None = None
+    file: OtherFile | None = None  # where the edits go, if not into the document
 
 
 def apply_edit(text: str, edit: Edit) -> str:

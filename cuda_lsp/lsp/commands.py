@@ -155,11 +155,23 @@ class Commands:
             await self._client.server.workspace_apply_edit_async(types.ApplyWorkspaceEditParams(edit))
         return None
 
+    async def read_build(self, given: Arguments) -> None:
+        unit = self._document(given).unit
+        if not (unit and unit.inputs and (build := unit.inputs[0].command.unread_build)):
+            raise UserError("This file has no build file that is still to be read.")
+        await self._session.builds.read(build)
+
+    async def show_config(self, given: Arguments) -> None:
+        document = self._document(given)
+        self.views.show(self._session.workspace.project.config_path((document.unit or document).path))
+
     async def doctor(self, given: Arguments) -> str:
         document = self._session.documents.get(given.uri)
         path = document.path if document else None
         unit = document.unit.path if document and document.unit else None
-        text, _ = await diagnose(self._session.workspace, path, self._session.texts(), unit)
+        text, _ = await diagnose(
+            self._session.workspace, path, self._session.texts(), unit, self._session.setting_problems
+        )
         return text
 
     async def kernels(self, given: Arguments) -> list[dict[str, object]]:
@@ -220,6 +232,8 @@ HANDLERS: dict[str, Callable[[Commands, Arguments], Awaitable[object]]] = {
     "compare": Commands.compare,
     "tune": Commands.tune,
     "pad": Commands.pad,
+    "readBuild": Commands.read_build,
+    "showConfig": Commands.show_config,
     "doctor": Commands.doctor,
     "kernels": Commands.kernels,
     "listing": Commands.listing,

@@ -18,7 +18,6 @@ class Configuration:
     def __init__(self, client: Client, options: object) -> None:
         self._client, self._session = client, client.session
         self._initial = Settings()
-        self._problems: list[str] = []  # each is told once, until it is mended
         self._initial = self._given = self._read(options)
         self._session.configure(self.roots(), self._initial)
         asyncio.get_running_loop().call_later(_PATIENCE, self._session.configured.set)
@@ -56,7 +55,7 @@ class Configuration:
         section = given.get(_SECTION, given) if isinstance(given, dict) else None
         settings, problems = self._initial.updated(section if isinstance(section, dict) else {})
         for problem in problems:
-            if problem not in self._problems:
+            if problem not in self._session.setting_problems:  # each is told once, until it is mended
                 self._client.tell(problem)
-        self._problems = problems
+        self._session.setting_problems = problems
         return settings

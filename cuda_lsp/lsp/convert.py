@@ -101,17 +101,34 @@ class Converter:
     def action(self, action: Action) -> types.CodeAction:
         return types.CodeAction(
             action.title,
-            kind=types.CodeActionKind.QuickFix if action.edits else types.CodeActionKind.Refactor,
+            kind=types.CodeActionKind.QuickFix
+            if action.edits or action.fixes
+            else types.CodeActionKind.Refactor,
             diagnostics=[self.diagnostic(action.fixes)] if action.fixes else None,
-            edit=self.edit(action.edits) if action.edits else None,
+            edit=self._edit_of(action) if action.edits else None,
             command=self.command(action.title, action.command) if action.command else None,
         )
 
     def edit(self, edits: Sequence[Edit]) -> types.WorkspaceEdit:
-        changes = [
+        return types.WorkspaceEdit(changes={self._uri: self._text_edits(edits)})
+
+    def _edit_of(self, action: Action) -> types.WorkspaceEdit:
+        if (file := action.file) is None:
+            return self.edit(action.edits)
+        uri = Path(file.path).as_uri()
+        other = Converter(self._positions, uri, (file.text or "").split("\n"), "", self._uris)
+        if file.text is not None:
+            return other.edit(action.edits)
+        document = types.OptionalVersionedTextDocumentIdentifier(uri)
+        creation = types.CreateFile(uri, options=types.CreateFileOptions(ignore_if_exists=True))
+        return types.WorkspaceEdit(
+            document_changes=[creation, types.TextDocumentEdit(document, other._text_edits(action.edits))]
+        )
+
+    def _text_edits(self, edits: Sequence[Edit]) -> list[types.TextEdit]:
+        return [
             types.TextEdit(types.Range(self.position(*e.start), self.position(*e.end)), e.text) for e in edits
         ]
-        return types.WorkspaceEdit(changes={self._uri: changes})
 
     def command(self, title: str, invocation: CommandLink) -> types.Command:
         return types.Command(

@@ -1,5 +1,6 @@
 """Each handler converts in, makes one call and converts out."""
 
+import contextlib
 import os
 import re
 from typing import Any
@@ -19,6 +20,7 @@ from cuda_lsp.lsp.configuration import Configuration
 from cuda_lsp.lsp.views import Arguments
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.syntax import source
+from cuda_lsp.workspace.config_fixes import flag_actions
 from cuda_lsp.workspace.document import Document
 from cuda_lsp.workspace.renderer import tuned_actions
 
@@ -149,6 +151,9 @@ class Handlers:
             task = self._session.renderer.tuning(document, snapshot.figures.analysis, group, asked=asked)
             waiting = Action("Try other launch bounds…", command=CommandLink("tune", {"kernel": group.key}))
             actions[:0] = tuned_actions(task) if task and task.done() else [waiting]
+        with contextlib.suppress(UserError):  # a broken .cuda-lsp.toml has a message of its own
+            project = self._session.workspace.project
+            actions += flag_actions(project, snapshot, line, params.range.end.line + 1)
         converted = map(self.client.converter(document).action, actions)
         return [each for each in converted if not params.context.only or each.kind in params.context.only]
 

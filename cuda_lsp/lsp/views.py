@@ -77,7 +77,12 @@ class Views:
             oldest = next(iter(self.pages))
             del self.pages[oldest]
             shutil.rmtree(Path(oldest).parent, ignore_errors=True)
+        self.show(str(path))
+
+    def show(self, path: str) -> None:
         if self._client.can_show_document:
-            self._client.server.window_show_document(types.ShowDocumentParams(path.as_uri(), take_focus=True))
+            self._client.server.window_show_document(
+                types.ShowDocumentParams(Path(path).as_uri(), take_focus=True)
+            )
         else:
             self._client.tell(f"Open {path}", types.MessageType.Info)

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cuda_lsp.model.code import Chain, Code
-from cuda_lsp.model.command import Command
+from cuda_lsp.model.command import Command, Cure
 from cuda_lsp.model.figures import FunctionFigures, ModuleFigures, PtxasMessage, Resources, Severity
 
 
@@ -31,6 +31,8 @@ class Message(Struct, frozen=True):
     token: str = ""
     occurrence: int = 0
     related: tuple[Related, ...] = ()  # innermost first
+    cures: tuple[Cure, ...] = ()
+    cause: str = ""  # where more is known than the text says
 
 
 class Note(Struct, frozen=True):

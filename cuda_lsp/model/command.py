@@ -52,6 +52,32 @@ class Dropped(Struct, frozen=True):
     reason: DropReason
 
 
+class Cure(Struct, frozen=True):
+    """What to add to a command, so that an error goes away."""
+
+    flags: tuple[str, ...] = ()
+    arch: str = ""
+    include: tuple[str, str] | None = None  # a preprocessor option, and a folder
+    header: str = ""  # the file in that folder which was missed
+
+    def words(self, start: str | None = None) -> list[str]:
+        """For nvcc, without the architecture. A folder below `start` is given from there."""
+        if self.include is None:
+            return list(self.flags)
+        option, folder = self.include
+        folder = (f"{folder}/".removeprefix(f"{start}/")[:-1] or ".") if start else folder
+        if option == "-idirafter":
+            return [f'-Xcompiler={option},"{folder}"']
+        folder = f'"{folder}"' if "," in folder else folder
+        return [option + folder] if option == "-I" else [option, folder]
+
+
+class UnreadBuild(Struct, frozen=True):
+    file: str
+    remedy: str  # a command to run in its folder
+    has_changed: bool = False  # it was read, and is no longer the same
+
+
 class Command(Struct, frozen=True):
     """A command rebuilt from known flags. Every path is absolute; it runs in any folder."""
 
@@ -79,6 +105,10 @@ class Command(Struct, frozen=True):
     debug_dropped: bool = False  # the build itself has -G
     translated: bool = False  # the build uses clang
     borrowed: bool = False  # from a neighbour's entry
+    may_guess: bool = False  # no build has the last word on it
+    stated: str = ""  # a key for all that was not guessed
+    guessed: tuple[Cure, ...] = ()
+    unread_build: UnreadBuild | None = None
     dropped: tuple[Dropped, ...] = ()
     untrusted: tuple[str, ...] = ()  # compilers inside the workspace that the user has not been asked about
     barred: tuple[str, ...] = ()  # entries of PATH and its kin that lead into the workspace, untrusted

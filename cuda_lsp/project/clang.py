@@ -22,7 +22,8 @@ _ARCH_OPTIONS = ("--cuda-gpu-arch", "--offload-arch")
 _ROUTINE = ("-c", "-xcuda", "--cuda-path", "--no-cuda-version-check")
 # nvcc's host compiler is likely gcc, which refuses the flags that only clang has.
 _SHARED_WITH_GCC = re.compile(
-    r"""-[^fm] | -m(arch|tune|cpu)= | -m(no-)?(avx|sse|ssse|amx|bmi|fma|f16c|popcnt|lzcnt|aes|pclmul|cx16|64)
+    r"""-(?!stdlib)[^fm] | -m(arch|tune|cpu)=
+    | -m(no-)?(avx|sse|ssse|amx|bmi|fma|f16c|popcnt|lzcnt|aes|pclmul|cx16|64)
     | -f(no-)?(PIC|pic|PIE|pie|openmp|exceptions|rtti|finite-math-only|math-errno|char8_t|(un)?signed-char
         |short-wchar|short-enums|permissive|coroutines|sized-deallocation|omit-frame-pointer|strict-aliasing
         |(function|data)-sections|stack-protector(-\w+)?)$""",

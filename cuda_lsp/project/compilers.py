@@ -13,6 +13,7 @@ from cuda_lsp.project.trust import Trust
 
 _VERSION = r"(-?\d[\d.]*)?(\.exe)?"
 NVCC_NAME = re.compile(rf"nvcc{_VERSION}", re.I)
+WRAPPER_NAME = re.compile(r"nvcc_wrapper")  # Kokkos's script, which hands C++ files to nvcc
 CLANG_NAME = re.compile(rf"([\w.]+-)*clang(\+\+)?{_VERSION}", re.I)
 _HOST_NAME = re.compile(rf"(([\w.]+-)*(gcc|g\+\+|cc|c\+\+|clang|clang\+\+)|cl|nvc\+\+|icpx|icpc){_VERSION}")
 _NVCC_OR_GCC = re.compile(r"nvcc(\.exe)?|gcc")

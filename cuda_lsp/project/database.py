@@ -17,11 +17,12 @@ JSON_NAME = "compile_commands.json"
 NINJA_NAME = "build.ninja"
 
 _LANGUAGE = re.compile(r"""-x(?<![^\s"'-]-x)["']?[ =]*["']?(cuda|cu|c\+\+|hip|c)(?![^\s"'])""")
+_WRAPPED = re.compile(r"""\bnvcc_wrapper["']?\s(?!.*--host-only)""")
 _FORCED_INCLUDE = re.compile(r"-include\b(?!-)|-imacros|-optf|-options-file|\s@")
 _WINDOWS_PROGRAM = re.compile(r'\s*"?[A-Za-z]:[\\/]|\s*\S+\.exe\s')
 
 
-class Entry(Struct, frozen=True, gc=False):
+class Entry(Struct, frozen=True, gc=False, omit_defaults=True):
     file: str
     directory: str = "."
     command: str = ""
@@ -35,7 +36,15 @@ class Entry(Struct, frozen=True, gc=False):
     def is_cuda(self) -> bool:
         # The language also tells nvcc from its own g++ children, which Bear records for the same file.
         language = _LANGUAGE.search(self._line)
-        return language[1] in ("cu", "cuda") if language else self.file.endswith(".cu")
+        if language and "nvcc_wrapper" not in self._line:
+            return language[1] in ("cu", "cuda")
+        return self.file.endswith(".cu") or bool(_WRAPPED.search(self._line) and not self.file.endswith(".c"))
+
+    @property
+    def is_for_an_include(self) -> bool:
+        """Bazel's extractor gives each header the command of a unit that includes it."""
+        is_header = re.search(r"\.(cuh|h\w*|in[cl]|[it]pp)$", self.file)
+        return bool(is_header) and re.split(r"[\\/]", self.file)[-1] not in self._line
 
     @property
     def may_force_includes(self) -> bool:
@@ -59,7 +68,7 @@ class Database:
         real_folder = cache(os.path.realpath)
         working_folder = cache(self.working_folder)
         for entry in entries:
-            if not (entry.command or entry.arguments) or not entry.is_cuda:
+            if not (entry.command or entry.arguments) or not entry.is_cuda or entry.is_for_an_include:
                 continue
             file = entry.file.replace("\\", "/") if "\\" in entry.file and entry.is_windows else entry.file
             folder, name = os.path.split(absolute(file, working_folder(entry.directory)))

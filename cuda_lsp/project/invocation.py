@@ -2,20 +2,21 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
-from itertools import takewhile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import dropwhile, takewhile
 from typing import NamedTuple
 
 from cuda_lsp.model.command import INCLUDE_VARIABLES, Dropped, DropReason
 from cuda_lsp.project import clang
-from cuda_lsp.project.compilers import CLANG_NAME, NVCC_NAME, is_named
+from cuda_lsp.project.compilers import CLANG_NAME, NVCC_NAME, WRAPPER_NAME, is_named
 from cuda_lsp.project.database import Entry
 from cuda_lsp.project.nvcc_options import NVCC, Argument
 from cuda_lsp.project.options_files import OptionsFiles
+from cuda_lsp.project.sources import HOST_ENDINGS
 from cuda_lsp.project.words import split_options_file, split_posix, split_windows
 
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
-_USUAL_LAUNCHER = re.compile(r"(s?ccache|buildcache|distcc|icecc|env)(\.exe)?")
+_USUAL_LAUNCHER = re.compile(r"(s?ccache|buildcache|distcc|icecc|env|kokkos_launch_compiler)(\.exe)?")
 _SHELL_OPERATORS = frozenset({"&&", "||", ";", "|", "&", ">", ">>", "2>", "<"})
 
 
@@ -70,7 +71,28 @@ def invocation_of(entry: Entry, folder: str) -> Invocation:
             dropped.append(Dropped(word, _reason_before_compiler(word)))
     if after := words[at + 1 + len(arguments) :]:
         dropped.append(Dropped(" ".join(after), DropReason.OTHER_PROGRAM))
-    return Invocation(folder, words[at], arguments, assignments, tuple(dropped), entry.is_windows)
+    compiler = words[at]
+    if is_named(compiler, WRAPPER_NAME):
+        compiler, arguments = "nvcc", tuple(_without_wrapper(arguments))
+    return Invocation(folder, compiler, arguments, assignments, tuple(dropped), entry.is_windows)
+
+
+def compiles_cuda(words: Sequence[str]) -> bool:
+    """Whether the line is a call of a CUDA compiler, and no mere mention of one."""
+    at = _compiler_index(list(words))
+    is_launched = all(_ASSIGNMENT.match(each) or is_named(each, _USUAL_LAUNCHER) for each in words[:at])
+    return bool(words) and is_launched and _is_a_compiler(words[at])
+
+
+def _is_a_compiler(word: str) -> bool:
+    return any(is_named(word, name) for name in (NVCC_NAME, CLANG_NAME, WRAPPER_NAME))
+
+
+def _without_wrapper(words: Sequence[str]) -> Iterator[str]:
+    """kokkos_launch_compiler names the host compiler after the wrapper."""
+    for word in dropwhile(lambda each: each[:1] != "-" and not each.endswith(HOST_ENDINGS), words):
+        if not word.startswith(("--nvcc-wrapper-", "--remove-duplicate-link-files")):
+            yield word.replace("-std=gnu++", "-std=c++")
 
 
 def _reason_before_compiler(word: str) -> DropReason:
@@ -85,7 +107,7 @@ def _compiler_index(words: list[str]) -> int:
     programs = [at for at, word in enumerate(words) if word[:1] != "-" and not _ASSIGNMENT.match(word)]
     for at in programs:
         is_a_value = at > 0 and words[at - 1] in NVCC.options
-        if not is_a_value and (is_named(words[at], NVCC_NAME) or is_named(words[at], CLANG_NAME)):
+        if not is_a_value and _is_a_compiler(words[at]):
             return at
     return next((at for at in programs if not is_named(words[at], _USUAL_LAUNCHER)), 0)
 

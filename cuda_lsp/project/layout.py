@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from cuda_lsp.host.files import StatCache, is_within, parents
 from cuda_lsp.project.database import JSON_NAME, NINJA_NAME
+from cuda_lsp.project.records import record_path
 
 BUILD_FOLDER = re.compile(r"_?build(dir)?([-_.].*)?|cmake-build.*|.*[-_]build|out", re.I)
 _MAX_CONFIGURATIONS = 32
@@ -49,6 +50,8 @@ class Layout:
             builds = [name for name in self._children(folder) if BUILD_FOLDER.fullmatch(name)]
             for name in dict.fromkeys(["build", *builds]):
                 places += self._places_under(os.path.join(folder, name), folder)
+            places += _places_in(os.path.join(folder, ".vscode"), folder)
+            places.append(DatabaseLocation(record := record_path(folder), folder, os.path.exists(record)))
         return places
 
     def workspace(

@@ -7,19 +7,23 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from cuda_lsp.host.cache import key_of
 from cuda_lsp.host.files import StatCache, is_within, parents, shared_depth, unreadable
 from cuda_lsp.host.git import Git
-from cuda_lsp.model.command import PATH_OPTIONS, Command
+from cuda_lsp.model.command import PATH_OPTIONS, Command, Cure, UnreadBuild
 from cuda_lsp.model.errors import UserError
+from cuda_lsp.project import build_files
 from cuda_lsp.project.compilers import CompilerGate
 from cuda_lsp.project.config import CONFIG_NAME, Config, load_config
-from cuda_lsp.project.database import Database, Entry, load_database
+from cuda_lsp.project.database import Database, Entry
 from cuda_lsp.project.includes import COMPUTED, MAX_FILES, IncludeGraph, IncludeScanner
 from cuda_lsp.project.invocation import Invocation, invocation_of
 from cuda_lsp.project.layout import DatabaseLocation, Layout, foreign_folders
 from cuda_lsp.project.merge import CommandSources, merge_command
 from cuda_lsp.project.ranking import best_first
+from cuda_lsp.project.records import Recorded, load_any_database
 from cuda_lsp.project.sources import CUDA_ENDINGS, HOST_ENDINGS, folders_under, sources_among, sources_under
+from cuda_lsp.project.targets import configured_targets
 from cuda_lsp.project.trust import Trust
 from cuda_lsp.settings import ExpectRule, FilePolicy, Settings
 
@@ -50,7 +54,7 @@ class Project:
         self._settings = settings
         self._settings_folder = self._layout.roots[0] if roots else os.getcwd()
         self._trust = trust
-        self._databases = StatCache(load_database)
+        self._databases = StatCache(load_any_database)
         self._configs = StatCache(load_config)
         self._scanner = IncludeScanner()
         self._named: dict[str, DatabaseLocation] = {}
@@ -80,11 +84,13 @@ class Project:
     ) -> Command:
         config_path, config = self._config(around.folders)
         origin, borrowed = "default flags", False
-        build = Invocation(os.path.dirname(unit))
+        build, capture = Invocation(os.path.dirname(unit)), None
         if found:
             database, listed, entry = found
             build = invocation_of(entry, database.working_folder(entry.directory))
             origin, borrowed = _short(database.path, around.workspace), listed != unit
+            if capture := database.captures[entry.file] if isinstance(database, Recorded) else None:
+                origin = f"the captured {os.path.basename(capture.command[0])}"
             if borrowed:
                 origin += f", borrowed from {os.path.basename(listed)}"
             else:
@@ -101,7 +107,57 @@ class Project:
         )
         command = merge_command(unit, sources, CompilerGate(_guarded(around), self._trust))
         foreign = foreign_folders(command.paths, unit, around.workspace)
-        return replace(command, link=link, foreign_folders=foreign)
+        recorded = capture.build_files if capture else {}
+        own = [
+            path
+            for path in recorded
+            if capture and os.path.dirname(path) in (*around.folders, capture.directory)
+        ]
+        has_changed = any(build_files.digest(path) != recorded[path] for path in own)
+        nearest = (
+            build_files.nearest_build_file(around.folders) if has_changed or borrowed or not found else None
+        )
+        if (
+            nearest
+            and found
+            and borrowed
+            and not has_changed
+            and is_within(found[1], os.path.dirname(nearest))
+        ):
+            nearest = None  # it has been read, and lacks this file
+        # pip builds in an environment that it then deletes.
+        has_lost_folders = capture is not None and not all(map(os.path.exists, command.paths))
+        return replace(
+            command,
+            link=link,
+            foreign_folders=foreign,
+            may_guess=borrowed or not found or has_lost_folders,
+            stated=key_of(command.nvcc, command.flags, command.preprocessor, command.targets),
+            unread_build=UnreadBuild(nearest, build_files.capture_command(nearest), has_changed)
+            if nearest
+            else None,
+            inputs=(*command.inputs, *own),
+        )
+
+    def cured(self, command: Command, cure: Cure) -> Command:
+        macros = [("-D", each[2:]) for each in cure.flags if each.startswith("-D")]
+        own = {each.partition("=")[0]: each for each in cure.flags if not each.startswith("-D")}
+        command = replace(
+            command,
+            flags=(*(each for each in command.flags if each.partition("=")[0] not in own), *own.values()),
+            preprocessor=(*command.preprocessor, *macros, *filter(None, [cure.include])),
+            targets=configured_targets([cure.arch], (), "A guess") if cure.arch else command.targets,
+            guessed=(*command.guessed, cure),
+        )
+        foreign = foreign_folders(command.paths, command.unit, self._surroundings(command.unit).workspace)
+        return replace(command, foreign_folders=foreign)
+
+    def folders_above(self, path: str) -> list[str]:
+        return self._layout.folders_above(path)
+
+    def config_path(self, path: str) -> str:
+        """The `.cuda-lsp.toml` that counts for a file, or where a new one belongs."""
+        return self._config(self.folders_above(path))[0] or os.path.join(self.top(path), CONFIG_NAME)
 
     def policy_for(self, path: str) -> FilePolicy:
         source, config = self._config(self._layout.folders_above(path))
@@ -321,7 +377,7 @@ def _inputs(around: _Surroundings, config_path: str) -> tuple[str, ...]:
     present = [*(place.path for place in around.places if place.exists), *filter(os.path.islink, configs)]
     return (
         *(path for path in configs if _is_in(path, around.workspace) or os.path.exists(path)),
-        *(place.path for place in around.places if _is_in(place.path, around.workspace)),
+        *(place.path for place in around.places if _is_in(place.owner, around.workspace)),
         *map(os.path.realpath, present),  # a database at the top is often a link into the build folder
     )
 

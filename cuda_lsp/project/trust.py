@@ -7,8 +7,7 @@ import threading
 import msgspec
 lazy import platformdirs
 
-from cuda_lsp.host.files import read_text
-from cuda_lsp.model.errors import UserError
+from cuda_lsp.host.files import read_text, write_whole
 
 
 class Trust:
@@ -24,16 +23,8 @@ class Trust:
         return self._answers().get(compiler)
 
     def record(self, compiler: str, trusted: bool) -> None:
-        path = self.path
-        draft = f"{path}.{os.getpid()}"
         with self._lock:
-            try:
-                os.makedirs(os.path.dirname(path), exist_ok=True)
-                with open(draft, "w", encoding="utf-8") as file:
-                    json.dump(self._answers() | {compiler: trusted}, file, indent=2)
-                os.replace(draft, path)
-            except OSError as error:
-                raise UserError(f"The answer cannot be saved in {path}: {error.strerror}") from error
+            write_whole(self.path, json.dumps(self._answers() | {compiler: trusted}, indent=2).encode())
 
     def _answers(self) -> dict[str, bool]:
         # Read each time, since another server may have asked. A damaged file trusts nothing.

@@ -8,6 +8,9 @@ _ESCAPE_IN_QUOTES = re.compile(r'\\([$`"\\])')
 _WINDOWS_PART = re.compile(r'(\\*+)"|(\s+)|[^\s"\\]+|\\+', re.A)
 _OPTIONS_FILE_WORD = re.compile(r'(?:[^\s"\\]+|\\.?|"(?:[^"\\]+|\\.?)*+"?)++', re.S | re.A)
 _LIST_ITEM = re.compile(r'(?:[^,"\\]+|\\.?|"(?:[^"\\]+|\\.?)*+"?)++', re.S)
+_COMMAND = re.compile(
+    r"""(?:[^;&|()'"\\`$]+|\\.?|'[^']*'?|"(?:[^"\\]+|\\.?)*+"?|`[^`]*`?|\$(?:\([^)]*\))?)++""", re.S
+)
 _BARE_QUOTE = re.compile(r'(\\.)|"', re.S)
 _ESCAPE = re.compile(r"\\(.)", re.S)
 
@@ -16,6 +19,11 @@ def split_posix(line: str) -> list[str]:
     """As a shell would. shlex keeps the backslash of "\\$", which CMake writes, and is far slower."""
     words = _POSIX_WORD.findall(line)
     return [_POSIX_QUOTING.sub(_unquote, word) for word in words if word != "\\\n"]
+
+
+def split_commands(line: str) -> list[str]:
+    """The simple commands of a shell's line."""
+    return _COMMAND.findall(line)
 
 
 def _unquote(match: re.Match[str]) -> str:

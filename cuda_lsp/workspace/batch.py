@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -113,17 +114,22 @@ async def compile_all(
             return await workspace.compiler.host_code(given)
 
     async def compile_for(given: CompileInput) -> Binary:
-        host = asyncio.create_task(host_code(given)) if launches else None
+        passes: list[asyncio.Task[HostCode]] = []
+
+        async def compile_once(trial: CompileInput) -> Binary:
+            for each in passes:
+                each.cancel()
+            passes[:] = [asyncio.create_task(host_code(trial))] if launches else []
+            return await workspace.compiler.compile(trial, _CAUSE)
+
         try:
-            binary = await workspace.compiler.compile(given, _CAUSE)
-            return (
-                await with_launches(workspace, given, binary, await host)
-                if host and binary.kernels
-                else binary
-            )
+            given, binary = await workspace.guesser.compile(given, compile_once)
+            if passes and binary.kernels:
+                return await with_launches(workspace, given, binary, await passes[0])
+            return binary
         finally:
-            if host:
-                host.cancel()
+            for each in passes:
+                each.cancel()
 
     compiles = map(compile_for, inputs)
     result = Analysed(path, [], [])
@@ -190,7 +196,10 @@ async def _inputs(
         inputs = await workspace.inputs(search.unit, texts if search.unit == path else {**texts, path: text})
         if search.is_settled:
             return inputs
-        search.consider(await workspace.compiler.compile(inputs[0], _CAUSE), text)
+        _, binary = await workspace.guesser.compile(
+            inputs[0], partial(workspace.compiler.compile, cause=_CAUSE)
+        )
+        search.consider(binary, text)
 
 
 def _errors(binary: Binary) -> Iterator[str]:
@@ -200,7 +209,7 @@ def _errors(binary: Binary) -> Iterator[str]:
             if error.place
             else shown_path(binary.command.unit)
         )
-        yield f"{place}: error: {advised(error)[:700]} ({binary.arch})"
+        yield f"{place}: error: {advised(error, binary.command)[:900]} ({binary.arch})"
 
 
 async def files_read(workspace: Workspace, inputs: Iterable[CompileInput]) -> Dependencies:
@@ -208,7 +217,7 @@ async def files_read(workspace: Workspace, inputs: Iterable[CompileInput]) -> De
     files: set[str] = set()
     is_whole = True
     for each in inputs:
-        sources = await workspace.compiler.sources(each)
+        sources = await workspace.sources(each)
         files |= sources.system | files_behind(sources, each.command, ()).difference(each.command.inputs)
         is_whole &= not sources.missing
     return Dependencies(files, is_whole)

@@ -23,6 +23,7 @@ from cuda_lsp.host.processes import Priority
 from cuda_lsp.model.binary import Binary, Stage
 from cuda_lsp.model.compile_input import CompileInput, Focus
 from cuda_lsp.model.errors import Fault, UserError
+from cuda_lsp.workspace.guessing import Compile
 
 _RETRY_SECONDS = (1, 3, 10, 30, 60)  # the last repeats
 _MAX_REST = 20  # a slow attempt is followed by a longer pause, up to this many times its length
@@ -74,6 +75,7 @@ class Result(Struct, frozen=True, eq=False):
 class Callbacks(Struct, frozen=True):
     texts: Callable[[], Mapping[str, str]]  # of the open files
     inputs: Callable[[str, Mapping[str, str]], Awaitable[list[CompileInput]]]  # of a unit, with those texts
+    guessing: Callable[[CompileInput, Compile], Awaitable[tuple[CompileInput, Binary]]]
     on_result: Callable[[Result], None]
     on_state: Callable[[Unit], None]
 
@@ -200,13 +202,14 @@ class Scheduler:
 
     async def _compile(self, unit: Unit, generation: int, cause: str, priority: Priority) -> None:
         unit.started_ns, unit.inputs, unit.starts = time.time_ns(), [], unit.starts + 1
-        shown, *others = unit.inputs = await self._callbacks.inputs(unit.path, self._callbacks.texts())
+        unit.inputs = await self._callbacks.inputs(unit.path, self._callbacks.texts())
+        first, *others = unit.inputs
 
-        def publish(binary: Binary) -> None:
+        def publish(given: CompileInput, binary: Binary) -> None:
             unit.error, unit.seconds = None, binary.seconds or unit.seconds
             if binary.stage >= Stage.FIGURES:
                 unit.has_result.set()
-            self._publish(Result(unit, generation, binary, shown), is_shown=True)
+            self._publish(Result(unit, generation, binary, given), is_shown=True)
             # Only now is a processor free for it.
             if (
                 binary.stage in (Stage.PREVIEW, Stage.LINES, Stage.COMPLETE)
@@ -214,10 +217,15 @@ class Scheduler:
             ):
                 asyncio.get_running_loop().call_later(_PRIMING_DELAY, self.prime, unit)
 
-        binary = await self._compiler.compile(
-            shown, cause, priority=priority, focus=unit.focus, publish=publish
-        )
-        publish(binary)
+        def compile(given: CompileInput) -> Awaitable[Binary]:
+            early = partial(publish, given)
+            return self._compiler.compile(given, cause, priority=priority, focus=unit.focus, publish=early)
+
+        shown, binary = await self._callbacks.guessing(first, compile)
+        if shown is not first and generation == unit.generation:
+            others = [replace(each, command=shown.command) for each in others]
+            unit.inputs = [shown, *others]
+        publish(shown, binary)
         for given in others if generation == unit.generation and binary.functions else ():
             self.extra(unit, given.target, partial(self._compile_other, unit, given, cause))
 

@@ -15,6 +15,7 @@ from cuda_lsp.model.errors import UserError
 from cuda_lsp.settings import Settings
 from cuda_lsp.syntax import source
 from cuda_lsp.syntax.line_map import first_change
+from cuda_lsp.workspace.build_questions import BuildQuestions
 from cuda_lsp.workspace.dependencies import files_behind, include_folders
 from cuda_lsp.workspace.document import Document
 from cuda_lsp.workspace.notifications import Notifications
@@ -36,10 +37,12 @@ class Session:
     def __init__(self, client: SessionListener) -> None:
         self.documents: dict[str, Document] = {}
         self.shown_arch: str | None = None
+        self.setting_problems: list[str] = []
         self.workspace = Workspace([], Settings(), is_editors=True)
         callbacks = Callbacks(
             self.texts,
             lambda unit, texts: self.workspace.inputs(unit, texts, self.shown_arch),
+            lambda given, compile: self.workspace.guesser.compile(given, compile),
             self._on_result,
             self._on_state,
         )
@@ -50,6 +53,7 @@ class Session:
         self.configured = asyncio.Event()  # nothing compiles before the client's settings are known
         self.notifications = Notifications(client.tell)
         self._client = client
+        self.builds = BuildQuestions(self.workspace, client.ask, client.tell, self.recompile)
         self._watcher = Watcher(self._on_disk_change)
         self._questions: dict[str, asyncio.Task[None]] = {}
 
@@ -156,6 +160,7 @@ class Session:
         for uri in list(self.documents):
             self.close(uri)
         self._watcher.close()
+        self.builds.close()
         self.workspace.compiler.close()
 
     def texts(self) -> dict[str, str]:
@@ -179,6 +184,8 @@ class Session:
             for compiler in binary.command.untrusted:
                 if compiler not in self._questions:
                     self._questions[compiler] = asyncio.create_task(self._ask_trust(compiler))
+            if binary.command.unread_build:
+                self.builds.suggest(binary.command.unread_build)
 
     def _on_state(self, unit: Unit) -> None:
         # On a retry, another architecture may be about to fail again.

@@ -13,7 +13,7 @@ from cuda_lsp.backends.compiler import Compiler
 from cuda_lsp.host.files import text_of, with_real_folder
 from cuda_lsp.ide.snapshot import Snapshot
 from cuda_lsp.ide.stated_blocks import stated_blocks
-from cuda_lsp.model.binary import Binary
+from cuda_lsp.model.binary import Binary, Sources
 from cuda_lsp.model.compile_input import CompileInput
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.project.project import Project
@@ -22,6 +22,7 @@ from cuda_lsp.project.targets import configured_targets
 from cuda_lsp.project.trust import Trust
 from cuda_lsp.settings import Settings
 from cuda_lsp.syntax import source
+from cuda_lsp.workspace.guessing import Guesser
 from cuda_lsp.workspace.source_file import SourceFile
 
 _MAX_TRIED = 3
@@ -39,6 +40,7 @@ class Workspace:
         self.roots, self.settings = roots, settings
         self.project = Project(roots, settings, self.trust)
         self.compiler.configure(settings)
+        self.guesser = Guesser(self.project, self.compiler.cache)
 
     def snapshot(self, file: SourceFile) -> Snapshot:
         state = file.text, file.results(), self.settings
@@ -65,7 +67,10 @@ class Workspace:
         self, unit: str, texts: Mapping[str, str], shown_arch: str | None = None
     ) -> list[CompileInput]:
         """One for each architecture, the shown one first."""
-        command = await asyncio.to_thread(self.project.command_for, unit, self._links.get(unit))
+        link = self._links.get(unit)
+        command = await asyncio.to_thread(
+            lambda: self.guesser.with_remembered(self.project.command_for(unit, link))
+        )
         targets, _ = await self.compiler.finder.targets(command)
         shown = configured_targets([shown_arch], targets, "The chosen architecture") if shown_arch else ()
         return [CompileInput(command, target, texts) for target in dict.fromkeys((*shown, *targets))]
@@ -73,7 +78,8 @@ class Workspace:
     async def every_input(self, unit: str) -> list[CompileInput]:
         """One for each architecture of each command that the builds have for the unit."""
         found: dict[object, CompileInput] = {}
-        for command in await asyncio.to_thread(self.project.commands_for, unit, self._links.get(unit)):
+        commands = await asyncio.to_thread(self.project.commands_for, unit, self._links.get(unit))
+        for command in map(self.guesser.with_remembered, commands):
             how = (
                 command.nvcc,
                 command.host_compiler,
@@ -84,6 +90,14 @@ class Workspace:
             for target in await self.compiler.finder.every_target(command):
                 found.setdefault((how, target), CompileInput(command, target, {}))
         return list(found.values())
+
+    async def sources(self, given: CompileInput) -> Sources:
+        """What a compile would read, once the headers that it misses have been looked for."""
+        while (sources := await self.compiler.sources(given)).missing:
+            if (trial := await self.guesser.find_header(given, sources.missing[0])) is None:
+                break
+            given = trial
+        return sources
 
     async def candidates(self, path: str, text: str, preferred: Collection[str] = ()) -> list[str]:
         """The units to try for a file, best first. Empty for plain C++, and for other languages."""
@@ -115,7 +129,7 @@ class Workspace:
         doubtful = await asyncio.to_thread(self.project.units_with_hidden_includes, header)
         for unit in [each for each in doubtful if each not in known][:limit]:
             try:
-                sources = await self.compiler.sources((await self.inputs(unit, {}))[0])
+                sources = await self.sources((await self.inputs(unit, {}))[0])
             except UserError:  # it is told when that unit is compiled
                 continue
             if header in sources.own or header in sources.system:

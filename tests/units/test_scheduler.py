@@ -27,7 +27,7 @@ class Bench:
         self.seconds, self.failures = seconds, list(failures)
         self.text, self.starts, self.results = "0", [], []
         self.scheduler = Scheduler(
-            self, Callbacks(lambda: {"a.cu": self.text}, self.inputs, self.on_result, id)
+            self, Callbacks(lambda: {"a.cu": self.text}, self.inputs, unguessed, self.on_result, id)
         )
         self.unit = self.scheduler.unit("a.cu")
 
@@ -125,3 +125,7 @@ def test_an_audit_waits_for_other_units_and_gives_way_to_an_edit(run):
 
     run(steps())
     assert bench.starts == [(0.15, "edit"), (3, "other"), (8, "audit"), (9.15, "edit")]
+
+
+async def unguessed(given, compile):
+    return given, await compile(given)
