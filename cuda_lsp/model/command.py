@@ -67,9 +67,9 @@ class Cure(Struct, frozen=True):
         option, folder = self.include
         folder = (f"{folder}/".removeprefix(f"{start}/")[:-1] or ".") if start else folder
         if option == "-idirafter":
-            return [f'-Xcompiler={option},"{folder}"']
+            return [f'-Xcompiler={option},"{folder}"', *self.flags]
         folder = f'"{folder}"' if "," in folder else folder
-        return [option + folder] if option == "-I" else [option, folder]
+        return [*([option + folder] if option == "-I" else [option, folder]), *self.flags]
 
 
 class UnreadBuild(Struct, frozen=True):

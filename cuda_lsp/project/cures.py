@@ -15,11 +15,16 @@ _NEEDS_20 = re.compile(
 )
 _NEEDS_TARGET = re.compile(r"requires \.target sm_(\d+) or higher")
 _SPECIFIC = frozendict({"wgmma": "sm_90a", "setmaxnreg": "sm_90a", "tcgen05": "sm_100a"})
-# PyTorch's builder defines these, since its own half types have the operators too.
 _WITHOUT_HALF_OPERATORS = tuple(
     f"-D__CUDA_NO_{name}__"
     for name in ("HALF_OPERATORS", "HALF_CONVERSIONS", "BFLOAT16_CONVERSIONS", "HALF2_OPERATORS")
 )
+
+
+def flags_for_pytorch(setup_text: str) -> tuple[str, ...]:
+    """What its builder adds to every extension, less what the project's `setup.py` takes back."""
+    kept = (each for each in _WITHOUT_HALF_OPERATORS if each.replace("-D", "-U") not in setup_text)
+    return (*kept, "--expt-relaxed-constexpr")
 
 
 def named_cure(message: Message, binary: Binary) -> Cure | None:
@@ -33,8 +38,6 @@ def named_cure(message: Message, binary: Binary) -> Cure | None:
     present = next((each[-2:] for each in flags if each.startswith("-std=")), "17")
     if present.isdigit() and wanted > int(present):
         return Cure((f"-std=c++{wanted}",))
-    if "more than one" in text and re.search(r"c10::(Half|BFloat16)", text):
-        return Cure(_WITHOUT_HALF_OPERATORS)
     specific = [arch for name, arch in _SPECIFIC.items() if name in text and ".target" in text]
     arch = specific[0] if specific else (found := _NEEDS_TARGET.search(text)) and f"sm_{found[1]}"
     return Cure(arch=arch) if arch and arch != binary.arch else None

@@ -14,6 +14,7 @@ from cuda_lsp.host.environment import safe_environment
 from cuda_lsp.host.files import is_within, read_source, shown_path
 from cuda_lsp.ide.diagnostics.compile import advised
 from cuda_lsp.ide.file_analysis import FileAnalysis
+from cuda_lsp.ide.provenance import unread_note
 from cuda_lsp.ide.rendered import Rendered
 from cuda_lsp.ide.snapshot import Snapshot
 from cuda_lsp.model.binary import Binary, HostCode
@@ -210,6 +211,8 @@ def _errors(binary: Binary) -> Iterator[str]:
             else shown_path(binary.command.unit)
         )
         yield f"{place}: error: {advised(error, binary.command)[:900]} ({binary.arch})"
+    if binary.errors and binary.command.unread_build:
+        yield unread_note(binary.command.unread_build)
 
 
 async def files_read(workspace: Workspace, inputs: Iterable[CompileInput]) -> Dependencies:

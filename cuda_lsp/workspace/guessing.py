@@ -13,11 +13,11 @@ from msgspec.structs import replace
 
 from cuda_lsp.backends.toolchain import toolkits_with
 from cuda_lsp.host.cache import Cache, key_of
-from cuda_lsp.host.files import is_within
+from cuda_lsp.host.files import is_within, read_source
 from cuda_lsp.model.binary import Binary, Message
 from cuda_lsp.model.command import Command, Cure
 from cuda_lsp.model.compile_input import CompileInput
-from cuda_lsp.project.cures import named_cure
+from cuda_lsp.project.cures import flags_for_pytorch, named_cure
 from cuda_lsp.project.header_search import HeaderSearch, empty_submodules, in_environments
 from cuda_lsp.project.project import Project
 from cuda_lsp.syntax.compiler_output import missing_include
@@ -82,7 +82,10 @@ class Guesser:
         places = [("-I", each) for each in self._search.in_project(name, top)]
         above = [each for each in self._project.folders_above(command.unit) if is_within(each, top)]
         places = places or [*filter(None, [in_environments(name, above)])]
-        return [Cure(include=each, header=os.path.join(each[1], name)) for each in places]
+        flags: tuple[str, ...] = ()
+        if any(folder.endswith(f"torch{os.sep}include") for _, folder in places):
+            flags = flags_for_pytorch("".join(read_source(f"{each}/setup.py") or "" for each in above))
+        return [Cure(flags, include=each, header=os.path.join(each[1], name)) for each in places]
 
     def _explained(self, binary: Binary) -> Binary:
         def explain(message: Message) -> Message:

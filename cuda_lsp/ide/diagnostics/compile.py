@@ -5,7 +5,7 @@ from cuda_lsp.ide.advisories import advisory_for
 from cuda_lsp.ide.diagnostics.evidence import placed_notes
 from cuda_lsp.ide.diagnostics.rule import Basis, Finding, Rule
 from cuda_lsp.ide.file_analysis import FileAnalysis
-from cuda_lsp.ide.provenance import cure_text, unread_note
+from cuda_lsp.ide.provenance import cure_text
 from cuda_lsp.model.binary import Message, Related
 from cuda_lsp.model.command import Command
 from cuda_lsp.model.figures import Severity
@@ -24,7 +24,12 @@ def advised(message: Message, command: Command) -> str:
     elif message.cures:
         advice = f"It needs {' or '.join(map(cure_text, message.cures))}."
     elif missing_include(message) and not advice:
-        advice = unread_note(command.unread_build) if command.unread_build else _FLAGS_ADVICE
+        build = command.unread_build
+        advice = (
+            f"Its folder may be in {os.path.basename(build.file)}, which is not read."
+            if build
+            else _FLAGS_ADVICE
+        )
     return f"{message.text.rstrip('.')}. {advice}" if advice else message.text
 
 
