@@ -71,7 +71,9 @@ async def _examine(
     rows.append(("Pipeline", "staged" if tools.plan else "plain nvcc"))
     findings = workspace.compiler.audit_findings.all()
     rows += [("Audit", str(each)) for each in findings if path is None or each.unit == unit]
-    unused = (each for each in command.dropped_that_may_matter if each.flag in workspace.settings.flags)
+    unused = (
+        each for each in command.dropped_that_may_matter if each.flag.endswith(workspace.settings.flags)
+    )
     return [
         *(f"The flags setting has {each.flag}, which is left out ({each.reason})." for each in unused),
         *(each if path else f"A test kernel does not compile: {each}" for each in compiled.errors),

@@ -6,6 +6,7 @@ import pytest
 
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.project.project import Project
+from cuda_lsp.project.records import record_path
 from cuda_lsp.project.trust import Trust
 from cuda_lsp.settings import Settings
 
@@ -24,6 +25,7 @@ def test_defaults_say_where_flags_could_appear(workspace):
     command = workspace.project().command_for(workspace.unit)
     assert (command.origin, command.borrowed, command.flags) == ("default flags", False, ())
     names = (".cuda-lsp.toml", "compile_commands.json", "build/compile_commands.json")
+    names = [*names, ".vscode/compile_commands.json", record_path(str(workspace.root))]
     assert set(command.inputs) == set(map(workspace.path, names))
 
 
@@ -167,3 +169,31 @@ def test_many_entries_from_many_threads(workspace):
         commands = list(pool.map(project.command_for, map(workspace.path, names[::1000])))
     assert [c.preprocessor for c in commands] == [(("-D", f"N={n}"),) for n in range(0, 20_000, 1000)]
     assert len(project.contents(str(workspace.root)).units) == 20_000
+
+
+@pytest.mark.parametrize("launcher", ["", "kokkos_launch_compiler k/nvcc_wrapper /usr/bin/c++ "])
+def test_kokkos_compiles_cpp_as_cuda(workspace, launcher):
+    compiler = "/usr/bin/c++" if launcher else workspace.program("k/nvcc_wrapper")
+    workspace.database({"a.cpp": f"{launcher}{compiler} -DA -std=gnu++20 -Wall -arch=sm_86 -c a.cpp"})
+    project = workspace.project()
+    command = project.command_for(workspace.path("a.cpp"))
+    assert project.is_unit(workspace.path("a.cpp"))
+    assert (command.flags, command.preprocessor, command.nvcc) == (("-std=c++20",), (("-D", "A"),), None)
+    assert (command.untrusted, command.dropped_that_may_matter) == ((), [])
+
+
+def test_clangs_library_does_not_reach_gcc(workspace):
+    command = workspace.command("clang++ -x cuda -stdlib=libc++ -c a.cu")
+    assert not any("stdlib" in each for each in command.flags)
+
+
+def test_a_database_in_the_vscode_folder(workspace):
+    workspace.database({"a.cu": "nvcc -DA a.cu"}, ".vscode")
+    assert workspace.project().command_for(workspace.unit).preprocessor == (("-D", "A"),)
+
+
+def test_bazels_entry_for_a_header_makes_no_unit(workspace):
+    workspace.write("a.cu", '#include "a.cuh"\n')
+    workspace.database(dict.fromkeys(["a.cu", "a.cuh"], "clang -xcuda -c a.cu"))
+    project, header = workspace.project(), workspace.write("a.cuh")
+    assert (project.is_unit(header), project.includers(header)) == (False, [workspace.unit])
