@@ -21,7 +21,7 @@ def printed_entries(lines: Iterable[str], start: str) -> Iterator[Entry]:
     """Parallel jobs mix their lines, so a command belongs to the last entered folder that has its source."""
     entered, pending = [start], ""
     for printed in lines:
-        line = pending + _DECORATION.sub("", printed).rstrip("\r\n")
+        line = pending + _DECORATION.sub("", printed).rstrip()
         pending = line[:-1] if line.endswith("\\") else ""
         if found := _FOLDER.search(line):
             folder = absolute(found[2], start)

@@ -23,6 +23,7 @@ from cuda_lsp.project.build_output import entries_of, printed_entries
 from cuda_lsp.project.database import JSON_NAME, Entry, load_database
 from cuda_lsp.project.invocation import invocation_of
 from cuda_lsp.project.records import Capture, add_capture
+from cuda_lsp.syntax import source
 from cuda_lsp.workspace.workspace import Workspace
 
 _TOLD_CHARACTERS = 600
@@ -120,7 +121,7 @@ def write_database(path: str, entries: Sequence[Entry]) -> None:
 
 
 def _printed(output: bytes, folder: str) -> list[Entry]:
-    return list(printed_entries(output.decode(errors="replace").split("\n"), folder))
+    return list(printed_entries(source.normalize(output.decode(errors="replace")).split("\n"), folder))
 
 
 def _distinct(entries: Sequence[Entry]) -> list[Entry]:
