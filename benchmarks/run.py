@@ -17,20 +17,26 @@ from pathlib import Path
 import psutil
 
 from cuda_lsp.backends.toolchain import find_nvcc
+from cuda_lsp.project.sources import sources_under
 from cuda_lsp.syntax.outline import Outline
 from tests.editor import Editor, ServerProcess
 
 HERE = Path(__file__).parent
+INPUTS = ("ordinary.cu", "instances.cu", "first_header.cuh")
 
 
 class Bench:
-    """Works on a copy of the file, whose own folder stays on the include path."""
+    """Works on a copy of the sources in the file's folder. The original stays on the include path."""
 
     def __init__(self, original, folder, args):
         self.args, self.folder = args, folder
-        self.file = Path(shutil.copy(original, folder))
-        self.file.chmod(0o644)
-        self.flags = [f"-I{original.parent}", *args.flags]
+        unit = args.unit.resolve() if args.unit else original.with_suffix(".cu")
+        top = Path(os.path.commonpath([original.parent, unit.parent]))
+        for source in sources_under(str(top), 200):
+            (copy := folder / os.path.relpath(source, top)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, copy)
+        self.file, self.unit = folder / original.relative_to(top), folder / unit.relative_to(top)
+        self.flags = [f"-I{folder}", f"-I{top}", *args.flags]
         self.nvcc = find_nvcc(args.nvcc)[0]
         self.settings = {"nvcc": self.nvcc, "archs": [args.arch], "flags": self.flags}
         self.ratios, self.seconds, self.notes = defaultdict(list), defaultdict(list), {}
@@ -41,7 +47,12 @@ class Bench:
 
     def plain(self):
         command = [self.nvcc, "-cubin", f"-arch={self.args.arch}", "-lineinfo", "-Xptxas", "-v", *self.flags]
-        return timed([*command, self.file, "-o", self.folder / "out.cubin"])
+        return timed([*command, self.unit, "-o", self.folder / "out.cubin"])
+
+    @cached_property
+    def baseline(self):
+        """Taken before the server starts, so that no background work slows it."""
+        return statistics.median(self.plain() for _ in range(self.args.baseline_runs))
 
     @cached_property
     def cuxray(self):
@@ -57,6 +68,7 @@ class Bench:
         return Editor(self.folder, self.settings, server=ServerProcess(self.folder, self.empty_cache()))
 
     def run(self):
+        _ = self.baseline, self.cuxray
         for _ in range(self.args.cold_runs - 1):
             with self.editor() as editor:
                 self.first_open(editor)
@@ -67,22 +79,29 @@ class Bench:
             self.line = max(named, key=lambda each: (each["instances"], each["registers"]))["line"] + 1
             if self.args.instance:
                 editor.command("selectInstance", self.file, line=self.line - 1, instance=self.args.instance)
-                editor.idle()
+            editor.actions(self.file, self.line)  # as an editor does where the cursor rests
+            settle(editor)
             self.notes["Kernels"] = sum(each["instances"] for each in kernels)
             for _ in range(self.args.runs):
                 self.edit(editor)
+            for _ in range(max(1, self.args.runs // 2)):
+                self.bursts(editor)
+            if self.args.edits_only:
+                return
             self.without_compiling(editor)
             self.requests_during_a_compile(editor)
             status = Path(f"/proc/{editor.process.pid}/status").read_text()
             self.notes["Server memory, peak"] = f"{int(status.split('VmHWM:')[1].split()[0]) // 1024} MB"
         command = [sys.executable, "-m", "cuda_lsp", "report", "--nvcc", self.nvcc, "--arch", self.args.arch]
-        seconds = timed([*command, self.file, "--", *self.flags], os.environ | self.empty_cache())
-        self.against_both("`report`, cold", seconds, self.plain())
+        command, environment = [*command, self.unit, "--", *self.flags], os.environ | self.empty_cache()
+        self.against_both("`report`, cold", timed(command, environment), self.baseline)
+        for _ in range(3):
+            self.record("`report`, cached", timed(command, environment), self.baseline)
         if self.args.nvim:
             self.edits_in_neovim()
 
     def edits_in_neovim(self):
-        outline, baseline = Outline(self.file.read_text(errors="replace")), self.plain()
+        outline, baseline = Outline(self.file.read_text(errors="replace")), self.baseline
         given = {
             "plugin": str(HERE.parent / "editors/nvim"),
             "server": [sys.executable, "-P", "-m", "cuda_lsp"],
@@ -97,7 +116,7 @@ class Bench:
         environment = os.environ | self.empty_cache() | {"CUDA_LSP_BENCH": json.dumps(given)}
         times = subprocess.check_output(command, cwd=self.folder, env=environment, text=True).split()
         for seconds in times:
-            self.record("Edit: exact hint, in Neovim", float(seconds), self.plain())
+            self.record("Edit: exact hint, in Neovim", float(seconds), baseline)
 
     def against_both(self, work, seconds, plain):
         if (other := self.cuxray) is None:
@@ -106,10 +125,14 @@ class Bench:
             self.record(f"{work}, against nvcc and cuxray", seconds, plain + other)
 
     def first_open(self, editor):
-        baseline, start = self.plain(), time.perf_counter()
+        baseline, start = self.baseline, time.perf_counter()
         editor.open(self.file)
+        if self.unit != self.file:
+            editor.command("selectUnit", self.file, unit=str(self.unit))
         editor.until(lambda: editor.kernels(self.file) or failure(editor))
         self.record("First open: kernel hint", time.perf_counter() - start, baseline)
+        if self.args.open_unit:
+            editor.open(self.unit)
         settle(editor)
 
     def state(self, editor):
@@ -139,13 +162,27 @@ class Bench:
             editor.until(condition)
             moments.append(time.perf_counter() - start)
         settle(editor)
-        baseline = self.plain()
+        baseline = self.baseline
+        if os.environ.get("CUDA_LSP_BENCH_LOG"):
+            print(*editor.compile_log[-3:], moments, sep="\n", file=sys.stderr)
         self.record("Edit: first fresh hint", moments[0], baseline)
         self.record("Edit: exact hint", moments[1], baseline)
         self.against_both("Edit: line hints", moments[2], baseline)
 
+    def bursts(self, editor):
+        """A second edit, one second after the first one's hint."""
+        baseline = self.baseline
+        for work, states in (("first fresh hint", ("preview", "exact")), ("exact hint", ("exact",))):
+            for pause in (1, 0):
+                start = self.submit(editor, self.unseen_text(editor))
+                editor.until(lambda states=states: self.state(editor) in states)
+                seconds = time.perf_counter() - start
+                time.sleep(pause)
+            self.record(f"Second edit: {work}", seconds, baseline)
+            settle(editor)
+
     def without_compiling(self, editor):
-        baseline = statistics.median(plain for _, plain in self.seconds["Edit: exact hint"])
+        baseline = self.baseline
         edited = editor.texts[self.file]
         lines = edited.split("\n")
 
@@ -210,28 +247,33 @@ def failure(editor):
 
 
 def settle(editor):
-    """Waits until the server and its compilers are at rest, as they are while a person thinks."""
-    editor.idle()
+    """Waits until the compilers are primed, as they are while a person thinks. An audit may go on."""
     server, before = psutil.Process(editor.process.pid), None
+    editor.until(lambda: editor.sent("cudaLsp/status")[-1]["state"] != "compiling")
     while True:
         try:
-            used = sum(sum(each.cpu_times()) for each in [server, *server.children(recursive=True)])
+            urgent = (each for each in server.children(recursive=True) if each.nice() == server.nice())
+            used = sum(sum(each.cpu_times()[:2]) for each in [server, *urgent])
         except psutil.NoSuchProcess:
             continue
-        if used == before:
+        if before is not None and abs(used - before) < 0.025:
             return
         before = used
-        time.sleep(0.3)
+        time.sleep(0.5)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, epilog="Flags after -- go to nvcc.")
-    parser.add_argument("files", nargs="*", type=Path, default=sorted((HERE / "inputs").iterdir()))
+    parser.add_argument("files", nargs="*", type=Path, default=[HERE / "inputs" / name for name in INPUTS])
     parser.add_argument("--arch", default="sm_86")
     parser.add_argument("--nvcc")
+    parser.add_argument("--unit", type=Path, help="for a header; by default the .cu file of its name")
+    parser.add_argument("--open-unit", action="store_true", help="keeps the header's unit open too")
+    parser.add_argument("--edits-only", action="store_true")
     parser.add_argument("--kernel", help="the one to edit; by default the one with most instances")
     parser.add_argument("--instance", help="its instance to show; by default the worst")
     parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--baseline-runs", type=int, default=3)
     parser.add_argument("--cold-runs", type=int, default=3)
     parser.add_argument(
         "--cuxray", metavar="PATH", help="adds its time to the baseline; set CUXRAY_TOOLCHAIN"

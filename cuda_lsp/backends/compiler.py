@@ -5,6 +5,7 @@ import contextlib
 import logging
 import os
 from collections.abc import Awaitable, Callable, Iterable
+from enum import Enum, auto
 from functools import cache
 
 from msgspec import Struct, field
@@ -38,6 +39,12 @@ from cuda_lsp.syntax.compiler_output import missing_include
 
 _ATTEMPTS = 5
 _log = logging.getLogger(__name__)
+
+
+class Priming(Enum):
+    ON_A_KEY = auto()  # what is held stays, or typing in the includes would prime at every key
+    DURING_A_COMPILE = auto()
+    AT_REST = auto()
 
 
 class _UnitState(Struct):
@@ -165,14 +172,33 @@ class Compiler:
 
         return await self._attempt(given, _UnitState(), None, priority, work)
 
-    def prime(self, given: CompileInput, focus: Focus, *, replace_held: bool = True) -> None:
+    async def preview(self, given: CompileInput, focus: Focus) -> Binary | None:
+        """The kernel in focus as a preview would show it, for a text that is known to compile."""
+        memory = self._memories.get(given.command.unit) or _UnitState()
+
+        async def work(job: Job) -> Binary | None:
+            if not (job.tools.plan and memory.history.previewer.is_worthwhile):
+                return None
+            parts = known_to_hold(job), self._preambles, self._store, memory.history
+            return await IncrementalBackend(job.tools.plan, *parts).preview(job)
+
+        return await self._attempt(given, memory, focus, Priority.BACKGROUND, work)
+
+    def prime(self, given: CompileInput, focus: Focus, when: Priming) -> None:
         """Gets compilers ready for the next edit of the file in focus."""
         unit = given.command.unit
         memory = self._memories.get(unit)
-        if memory and memory.tools and (replace_held or not self._preambles.has(unit)):
+        if (
+            memory
+            and memory.tools
+            and not (when is Priming.ON_A_KEY and self._preambles.has(unit, focus.path))
+        ):
             job = Job(given, memory.tools, self.runner, memory.needs, focus)
             if {Shortcut.STAGED, Shortcut.HELD} <= known_to_hold(job) - self.audit_findings.stopped(unit):
-                self._preambles.prime(job, memory.history.is_worth_a_preview)
+                previewer = memory.history.previewer
+                self._preambles.prime(
+                    job, previewer if previewer.is_worthwhile else None, is_at_rest=when is Priming.AT_REST
+                )
 
     def forget(self, unit: str) -> None:
         self._memories.pop(unit, None)

@@ -82,6 +82,10 @@ class Job:
         self._folders: list[str] = []
         self._real_paths: dict[str, str] = {}
 
+    def again(self) -> Job:
+        """The same, with scratch folders of its own."""
+        return Job(self.input, self.tools, self.runner, self.needs, self.focus, self._priority)
+
     @property
     def seconds(self) -> float:
         return (time.time_ns() - self.started_ns) / 1e9

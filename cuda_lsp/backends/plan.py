@@ -14,6 +14,8 @@ from cuda_lsp.host.system import find_program
 SOURCE, CUBIN, RESPONSE_FILE = "unit.cu", "out.cubin", "host.rsp"
 PREPROCESSED, PTX = "unit.ii", "unit.ptx"
 _ASSIGNMENT = re.compile(r"(\w+)=(.*)")
+# For the host's compile. They can be tens of megabytes.
+_UNREAD_OUTPUTS = frozenset({"--gen_c_file_name", "--stub_file_name", "--gen_device_file_name"})
 _EXPORTED = ("PATH", "LD_LIBRARY_PATH", "CICC_PATH", "NVVMIR_LIBRARY_DIR")
 
 
@@ -78,6 +80,8 @@ def read_plan(dryrun: str, environment: dict[str, str]) -> Plan | None:
     # The host compiler writes to standard output instead.
     del host[host.index("-o") : host.index("-o") + 2]
     cicc[cicc.index("--orig_src_path_name") + 1] = SOURCE
+    for option in _UNREAD_OUTPUTS.intersection(cicc):
+        del cicc[cicc.index(option) : cicc.index(option) + 2]
     names = {preprocessed: PREPROCESSED, ptx: PTX}
     first, second, third = (
         (str(program), *(names.get(word) or re.sub(r"tmpxft_\w+-\d+_", "", word) for word in step[1:]))

@@ -55,12 +55,18 @@ class Child:
             **system.OWN_GROUP,
         )
         self.pid = self._process.pid
-        self._released = False
+        self._released = self._is_paused = False
         scratch.track(self.pid, True)
 
     @property
     def is_running(self) -> bool:
         return self._process.poll() is None
+
+    def pause(self, is_paused: bool) -> None:
+        if is_paused != self._is_paused and self.is_running:
+            self._is_paused = is_paused
+            with contextlib.suppress(psutil.Error):
+                (psutil.Process.suspend if is_paused else psutil.Process.resume)(psutil.Process(self.pid))
 
     def memory(self) -> int:
         try:

@@ -64,7 +64,7 @@ class FileAnalysis:
         self.has_figures = self.binary.stage >= Stage.FIGURES and (
             not self.binary.failed or bool(self.binary.functions)
         )
-        self.has_lines = self.binary.stage >= Stage.LINES and not self.binary.failed
+        self.has_lines = self.binary.has_lines
         self.instances = [instances_of(binary) for binary in binaries]
         self.groups = groups_in(path, self.outline, chain(*self.instances), self.binary.arch)
         self.group_by_line = {group.line: group for group in self.groups}
@@ -162,6 +162,10 @@ class FileAnalysis:
         definition = self.outline.definition_at(line)
         lines = range(definition.line, definition.last_line + 1) if definition else ()
         return next((self.use_by_line[each] for each in lines if each in self.use_by_line), None)
+
+    def runs(self, line: int) -> bool:
+        """Whether some compiled code is of the function on this line."""
+        return self.shown_on(line) is not None
 
     def loop_before(self, use: CompiledFunction, loop: Loop) -> Loop | None:
         """The baseline's on the same line. A main loop that has been rewritten is still the main loop."""

@@ -21,6 +21,7 @@ from cuda_lsp.model.binary import Stage
 from cuda_lsp.model.diagnostic_code import DiagnosticCode
 from cuda_lsp.settings import Settings
 from cuda_lsp.syntax.line_map import LineMap
+from cuda_lsp.syntax.names import parse_name
 
 _STATE_NOTES = {
     State.EXACT: "",
@@ -34,8 +35,8 @@ class Layer:
 
     def __init__(self, rendered: Rendered, is_current: bool, lines: list[str]) -> None:
         self.rendered, self.analysis, self._lines = rendered, rendered.analysis, lines
-        is_preview = self.analysis.binary.stage == Stage.PREVIEW
-        self.state = (State.PREVIEW if is_preview else State.EXACT) if is_current else State.STALE
+        self.is_preview = self.analysis.binary.stage == Stage.PREVIEW
+        self.state = (State.PREVIEW if self.is_preview else State.EXACT) if is_current else State.STALE
 
     @cached_property
     def map(self) -> LineMap:
@@ -67,7 +68,9 @@ class Snapshot:
             (layer for layer in self.layers if layer.analysis.binary.stage >= Stage.FIGURES), None
         )
         self.figures = next((layer for layer in self.layers if layer.analysis.has_figures), None)
-        self.details = next((layer for layer in self.layers if layer.analysis.has_lines), None)
+        with_lines = [layer for layer in self.layers if layer.analysis.has_lines]
+        self.details = next((layer for layer in with_lines if not layer.is_preview), None)
+        self.previewed = next((layer for layer in with_lines[:1] if layer.is_preview), None)
 
     @property
     def analysis(self) -> FileAnalysis:
@@ -95,8 +98,10 @@ class Snapshot:
         others: list[tuple[Layer, Hint]] = []
         if self.figures:
             others += [(self.figures, hint) for hint in self.figures.rendered.hints_without_figures]
-        if self.details:
-            others += [(self.details, hint) for hint in self.details.rendered.detail_hints]
+        for layer in filter(None, (self.previewed, self.details)):
+            others += [
+                (layer, hint) for hint in layer.rendered.detail_hints if self._serves(layer, hint.line)
+            ]
         for layer, hint in others:
             if line := layer.map.forward(hint.line):
                 found.setdefault(line, _marked(hint, line, layer))
@@ -125,7 +130,7 @@ class Snapshot:
             if text != layer.analysis.outline.lines[diagnostic.line - 1]:
                 diagnostic = replace(diagnostic, start=len(text) - len(text.lstrip()), end=len(text))
             is_stale = diagnostic.is_stale or layer.state is State.STALE
-            message = diagnostic.message + (" (stale)" if is_stale else "")
+            message = diagnostic.message + (" (stale)" if is_stale else " (preview)" * layer.is_preview)
             found.setdefault((line, diagnostic.code), replace(diagnostic, line=line, message=message))
         return sorted(found.values(), key=lambda diagnostic: diagnostic.line)
 
@@ -134,7 +139,7 @@ class Snapshot:
         if line in self.kernels:
             layer, group = self.kernels[line]
             parts.append((layer, layer.rendered.kernel_hover(group)))
-        if (details := self.details) and (old := details.map.backward(line)):
+        if (details := self._details_at(line)) and (old := details.map.backward(line)):
             analysis = details.analysis
             parts += [
                 (details, function_hover(analysis, each))
@@ -155,6 +160,15 @@ class Snapshot:
         """One that has machine code, with its key."""
         layer = self.details
         found = layer and lookup.find_function(layer.analysis, key, layer.line_then(line))
+        newer = self.previewed
+        own = found and newer and lookup.find_function(newer.analysis, found[0], 1)
+        if (
+            found
+            and newer
+            and own
+            and parse_name(own[1].function.symbol) == parse_name(found[1].function.symbol)
+        ):
+            return newer, *own
         return (layer, *found) if layer and found else None
 
     def actions(self, first: int, last: int, archs: Sequence[str]) -> list[Action]:
@@ -185,9 +199,22 @@ class Snapshot:
         return found and found[1]
 
     def _diagnostics(self) -> Iterator[tuple[Layer, Diagnostic]]:
-        for basis, layer in zip(Basis, (self.messages, self.figures, self.details), strict=True):
+        for basis, layer in ((Basis.MESSAGES, self.messages), (Basis.FIGURES, self.figures)):
             if layer:
                 yield from ((layer, each) for each in layer.rendered.diagnostics[basis])
+        for layer in filter(None, (self.previewed, self.details)):
+            found = layer.rendered.diagnostics[Basis.MACHINE_CODE]
+            yield from ((layer, each) for each in found if self._serves(layer, each.line))
+
+    def _details_at(self, line: int) -> Layer | None:
+        """A preview has the lines of the functions that its kernel runs."""
+        old = self.previewed.map.backward(line) if self.previewed else None
+        return (
+            self.previewed if self.previewed and old and self.previewed.analysis.runs(old) else self.details
+        )
+
+    def _serves(self, layer: Layer, own_line: int) -> bool:
+        return self.previewed is None or self._details_at(layer.map.forward(own_line) or 0) is layer
 
 
 def _lens_title(lens: Lens, layer: Layer) -> str:

@@ -130,6 +130,7 @@ class Handlers:
         if document is None or document.unit is None:
             return []
         snapshot, line = self._session.snapshot(document), params.range.start.line + 1
+        self._session.move_cursor(document, line)  # editors ask for actions wherever the cursor rests
         actions = snapshot.actions(
             line, params.range.end.line + 1, [each.target.real for each in document.unit.inputs]
         )

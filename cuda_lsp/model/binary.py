@@ -209,6 +209,12 @@ class Binary(Struct, frozen=True):
         return [function for function in self.functions if function.is_kernel]
 
     @property
+    def has_lines(self) -> bool:
+        if self.stage == Stage.PREVIEW:
+            return any(each.code for each in self.functions)
+        return self.stage >= Stage.LINES and not self.failed
+
+    @property
     def errors(self) -> list[Message]:
         return [message for message in self.messages if message.severity is Severity.ERROR]
 

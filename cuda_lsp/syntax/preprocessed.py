@@ -80,6 +80,16 @@ def include_sites(output: bytes, resolve: Resolve) -> dict[str, Place]:
     return sites
 
 
+def end_of_file(output: bytes, resolve: Resolve, path: str) -> int:
+    """The offset at which the file's first inclusion ends."""
+    current = ""
+    for marker in _MARKER.finditer(output):
+        if current == path and marker[3].startswith(b" 2"):
+            return marker.start()
+        current = resolve(unescape(marker[2]))
+    return len(output)
+
+
 def marker_before(output: bytes, offset: int) -> tuple[bytes, int, bytes] | None:
     """The quoted name, line and flags that hold at `offset`."""
     start = output.rfind(b"\n# ", 0, offset)

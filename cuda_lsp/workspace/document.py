@@ -6,10 +6,12 @@ from operator import attrgetter
 from msgspec import Struct
 from msgspec.structs import replace
 
+from cuda_lsp.analysis.launching import carried_over
 from cuda_lsp.ide.rendered import Rendered
 from cuda_lsp.model.binary import Binary, Stage
 from cuda_lsp.model.compile_input import CompileInput
 from cuda_lsp.syntax import source
+from cuda_lsp.syntax.names import parse_name
 from cuda_lsp.workspace.scheduler import Result, Unit
 from cuda_lsp.workspace.source_file import SourceFile
 from cuda_lsp.workspace.unit_search import UnitSearch
@@ -25,7 +27,7 @@ class DocumentResult(Struct, eq=False):
 
     @property
     def has_code(self) -> bool:
-        return self.result.binary.stage >= Stage.LINES and not self.result.binary.failed
+        return self.result.binary.has_lines
 
 
 class Document(SourceFile):
@@ -38,6 +40,7 @@ class Document(SourceFile):
         self.baseline_texts = {path: text}
         self.baseline: Binary | None = None
         self.baseline_input: CompileInput | None = None
+        self.baseline_previews: dict[str | None, tuple[CompileInput, Binary | None]] = {}  # by symbol
         self.entries: list[DocumentResult] = []  # newest first
         self.attaching: asyncio.Task[None] | None = None
         self.rendering: dict[bool, asyncio.Task[None]] = {}  # by `DocumentResult.has_code`
@@ -61,7 +64,11 @@ class Document(SourceFile):
             return
         binary, entry = result.binary, DocumentResult(result, text, [])
         earlier = (each.result for each in self.entries if each.result.binary.stage >= Stage.FIGURES)
-        if entry.has_code and not any(each.generation == result.generation for each in earlier):
+        if (
+            entry.has_code
+            and binary.stage != Stage.PREVIEW
+            and not any(each.generation == result.generation for each in earlier)
+        ):
             # It comes whole, as from the cache. Its figures need not wait for the analysis of its code.
             figures = replace(result, binary=replace(binary, stage=Stage.FIGURES))
             self.entries.insert(0, DocumentResult(figures, text, []))
@@ -79,13 +86,17 @@ class Document(SourceFile):
 
     def prune(self) -> None:
         """Keeps each result that can show something which no newer one can."""
-        kept, best = [], -1
+        kept, best = list[DocumentResult](), -1
         for entry in self.entries:
             binary = entry.result.binary
             only_errors = binary.failed and not binary.functions
             shown_stage = min(binary.stage, Stage.FIGURES if binary.failed else Stage.LINES)
             worth = Stage.SOME_FIGURES if only_errors else shown_stage
-            if best < 0 or (worth > best and not only_errors):
+            if binary.stage == Stage.PREVIEW and entry.has_code:
+                if best < Stage.LINES and not any(each.has_code and each.rendered for each in kept):
+                    kept.append(entry)
+                    best = max(best, worth) if entry.rendered else best
+            elif best < 0 or (worth > best and not only_errors):
                 kept.append(entry)
                 best = worth if entry.rendered else best
         self.entries = kept
@@ -94,6 +105,14 @@ class Document(SourceFile):
         """A baseline from other flags or another architecture would show changes that no edit made."""
         how = attrgetter("arch", "toolkit", "command")
         return self.baseline if self.baseline and how(self.baseline) == how(binary) else None
+
+    def baseline_preview(self, preview: Binary) -> Binary | None:
+        names = {parse_name(each.symbol).instance for each in preview.kernels}
+        found = (
+            each for then, each in [*self.baseline_previews.values()] if each and then is self.baseline_input
+        )
+        own = next((each for each in found if parse_name(each.functions[0].symbol).instance in names), None)
+        return own and self.baseline and carried_over(self.baseline, own, lambda place: place)
 
     def _is_baseline(self, binary: Binary) -> bool:
         if earlier := self.baseline_for(binary):

@@ -20,7 +20,7 @@ from cuda_lsp.model.compile_input import CompileInput
 from cuda_lsp.model.diagnostic_code import DiagnosticCode
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.settings import FilePolicy
-from cuda_lsp.workspace import what_if
+from cuda_lsp.workspace import last_known, what_if
 from cuda_lsp.workspace.document import Document, DocumentResult
 from cuda_lsp.workspace.launches import with_last_launches, with_launches
 from cuda_lsp.workspace.revision import Revision
@@ -93,6 +93,21 @@ class Renderer:
         work = partial(what_if.pad, self._workspace.compiler, unit.inputs[0], analysis, instance, array)
         return array.name, self._scheduler.extra(unit, name, work)
 
+    def preview_baseline(self, document: Document) -> None:
+        """A preview is compared only with a preview, so the baseline needs one of the kernel in focus."""
+        unit, then, baseline = document.unit, document.baseline_input, document.baseline
+        if not (unit and then and baseline and unit.focus and unit.focus.path == document.path):
+            return
+        focus, known = replace(unit.focus), document.baseline_previews
+
+        async def work() -> None:
+            known[focus.symbol] = then, (found := await self._workspace.compiler.preview(then, focus))
+            if found and any(each.result.binary.stage == Stage.PREVIEW for each in document.entries):
+                self.redraw(document)
+
+        if focus.symbol and known.get(focus.symbol, (None,))[0] is not then:
+            self._scheduler.extra(unit, ("baseline's preview", focus.symbol, id(then)), work)
+
     def _may_tune_unasked(self, unit: Unit) -> bool:
         return self._workspace.settings.auto_tune and unit.seconds < _QUICK_SECONDS
 
@@ -132,6 +147,8 @@ class Renderer:
                 self._find_launches(entry.result.unit)
                 if not binary.failed:
                     self._extend(document, entry, entry.rendered.analysis)
+            if entry.result.is_current and binary.stage in (Stage.PREVIEW, Stage.COMPLETE):
+                self.preview_baseline(document)
 
     def _render(self, document: Document, entry: DocumentResult) -> Rendered:
         try:
@@ -143,6 +160,8 @@ class Renderer:
             for each in (entry.result, *entry.siblings)
         ]
         baseline = document.baseline_for(entry.result.binary)
+        if baseline and entry.result.binary.stage == Stage.PREVIEW:
+            baseline = document.baseline_preview(entry.result.binary)
         analysis = FileAnalysis(
             document.path,
             entry.text,
@@ -222,6 +241,8 @@ class Renderer:
             self.redraw(document)
 
         host = analysis.binary.host
+        remembered = compiler.cache, document.path, entry.text, given.target, analysis.binary
+        asyncio.get_running_loop().run_in_executor(None, last_known.remember, *remembered)
         if (baseline := document.baseline_for(analysis.binary)) is None:
             self._scheduler.extra(unit, ("baseline", id(texts)), compile_baseline)
         elif baseline.host is None and baseline.kernels and host and not host.is_stale:

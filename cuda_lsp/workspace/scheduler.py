@@ -18,7 +18,7 @@ from functools import partial
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cuda_lsp.backends.compiler import Compiler
+from cuda_lsp.backends.compiler import Compiler, Priming
 from cuda_lsp.host.processes import Priority
 from cuda_lsp.model.binary import Binary, Stage
 from cuda_lsp.model.compile_input import CompileInput, Focus
@@ -78,6 +78,7 @@ class Callbacks(Struct, frozen=True):
     guessing: Callable[[CompileInput, Compile], Awaitable[tuple[CompileInput, Binary]]]
     on_result: Callable[[Result], None]
     on_state: Callable[[Unit], None]
+    drawing: Callable[[], list[asyncio.Task[None]]] = list  # it can start more work
 
 
 class Scheduler:
@@ -132,7 +133,9 @@ class Scheduler:
 
         async def work() -> None:
             audits = {each.extras.get("audit") for each in self.units.values()}
-            while busy := [task for task in self.tasks() if task not in audits]:
+            while busy := [
+                task for task in (*self.tasks(), *self._callbacks.drawing()) if task not in audits
+            ]:
                 await asyncio.wait(busy)
                 audits = {each.extras.get("audit") for each in self.units.values()}
             for result in filter(None, (unit.latest, *unit.others.values())):
@@ -144,10 +147,10 @@ class Scheduler:
 
         self.extra(unit, "audit", work)
 
-    def prime(self, unit: Unit, *, replace_held: bool = True) -> None:
+    def prime(self, unit: Unit, when: Priming = Priming.AT_REST) -> None:
         if unit.inputs and unit.focus:
             given = replace(unit.inputs[0], texts=self._callbacks.texts())
-            self._compiler.prime(given, unit.focus, replace_held=replace_held)
+            self._compiler.prime(given, unit.focus, when)
 
     def fail(self, unit: Unit, failure: Exception, spent: float = 0) -> None:
         unit.error, unit.is_fault = _described(failure, unit), isinstance(failure, Fault)
@@ -215,7 +218,12 @@ class Scheduler:
                 binary.stage in (Stage.PREVIEW, Stage.LINES, Stage.COMPLETE)
                 and priority is Priority.FOREGROUND
             ):
-                asyncio.get_running_loop().call_later(_PRIMING_DELAY, self.prime, unit)
+                when = Priming.AT_REST if binary.stage == Stage.COMPLETE else Priming.DURING_A_COMPILE
+                asyncio.get_running_loop().call_later(_PRIMING_DELAY, prime, when)
+
+        def prime(when: Priming) -> None:
+            if generation == unit.generation:
+                self.prime(unit, when)
 
         def compile(given: CompileInput) -> Awaitable[Binary]:
             early = partial(publish, given)

@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from typing import Protocol
 
+from cuda_lsp.backends.compiler import Priming
 from cuda_lsp.backends.fingerprint import disk_digest
 from cuda_lsp.host.processes import Priority
 from cuda_lsp.host.watcher import Watcher
@@ -15,9 +16,10 @@ from cuda_lsp.model.errors import UserError
 from cuda_lsp.settings import Settings
 from cuda_lsp.syntax import source
 from cuda_lsp.syntax.line_map import first_change
+from cuda_lsp.workspace import last_known
 from cuda_lsp.workspace.build_questions import BuildQuestions
 from cuda_lsp.workspace.dependencies import files_behind, include_folders
-from cuda_lsp.workspace.document import Document
+from cuda_lsp.workspace.document import Document, DocumentResult
 from cuda_lsp.workspace.notifications import Notifications
 from cuda_lsp.workspace.renderer import Renderer
 from cuda_lsp.workspace.scheduler import Callbacks, Result, Scheduler, Unit
@@ -45,10 +47,11 @@ class Session:
             lambda given, compile: self.workspace.guesser.compile(given, compile),
             self._on_result,
             self._on_state,
+            self._drawing,
         )
         self.scheduler = Scheduler(self.workspace.compiler, callbacks)
         self.renderer = Renderer(
-            self.workspace, self.scheduler, lambda: self.documents.values(), client.changed
+            self.workspace, self.scheduler, lambda: self.documents.values(), self._on_drawn
         )
         self.configured = asyncio.Event()  # nothing compiles before the client's settings are known
         self.notifications = Notifications(client.tell)
@@ -70,6 +73,9 @@ class Session:
         self.documents = {uri: document} | self.documents  # a name that is open already keeps its say
         if source.digest(document.text) != disk_digest(path):
             self._invalidate({path}, _OTHER_UNIT_DELAY)
+        if found := last_known.recall(self.workspace.compiler.cache, path):
+            document.entries.append(DocumentResult(*found, []))
+            self.renderer.draw(document)
         self._attach(document)
 
     def change(self, document: Document, text: str, version: int) -> None:
@@ -82,7 +88,7 @@ class Session:
             edited_line = first_change(before.split("\n"), document.text.split("\n"))
             unit.focus = self._focus(document, edited_line)
             self.scheduler.schedule(unit, f"edit of {os.path.basename(document.path)}", unit.debounce)
-            self.scheduler.prime(unit, replace_held=False)
+            self.scheduler.prime(unit, Priming.ON_A_KEY)
         self._invalidate({document.path}, _OTHER_UNIT_DELAY, but=unit)
 
     def save(self, document: Document) -> None:
@@ -109,6 +115,19 @@ class Session:
         focus = document.unit and document.unit.focus
         if focus and focus.path == document.path and focus.edited_line is None:
             focus.wanted = lines
+
+    def move_cursor(self, document: Document, line: int) -> None:
+        """The next edit is likely to be there."""
+        unit, focus = document.unit, self._focus(document, line)
+        if (
+            unit
+            and unit.focus
+            and not unit.compiling
+            and (unit.focus.path, unit.focus.symbol) != (focus.path, focus.symbol)
+        ):
+            unit.focus = focus
+            self.scheduler.prime(unit)
+            self.renderer.preview_baseline(document)
 
     def configure(self, roots: Sequence[str], settings: Settings) -> None:
         old = self.settings
@@ -146,15 +165,14 @@ class Session:
         self._client.changed(document)
 
     async def idle(self) -> None:
-        while True:
-            own = (
-                task
-                for each in self.documents.values()
-                for task in (each.attaching, *each.rendering.values())
-            )
-            if not (tasks := [*self.scheduler.tasks(), *(task for task in own if task and not task.done())]):
-                return
+        while tasks := [*self.scheduler.tasks(), *self._drawing()]:
             await asyncio.wait(tasks)
+
+    def _drawing(self) -> list[asyncio.Task[None]]:
+        own = (
+            task for each in self.documents.values() for task in (each.attaching, *each.rendering.values())
+        )
+        return [task for task in own if task and not task.done()]
 
     def shut_down(self) -> None:
         for uri in list(self.documents):
@@ -165,6 +183,14 @@ class Session:
 
     def texts(self) -> dict[str, str]:
         return {document.path: document.text for document in self.documents.values()}
+
+    def _on_drawn(self, document: Document) -> None:
+        self._client.changed(document)
+        # Until the cursor is known, the kernel with the most instances is the likeliest.
+        unit, figures = document.unit, self.snapshot(document).figures
+        if unit and unit.focus and unit.focus.path == document.path and unit.focus.symbol is None and figures:
+            group = max(figures.analysis.groups, key=lambda each: len(each.instances), default=None)
+            unit.focus.symbol = figures.analysis.selected(group).function.symbol if group else None
 
     def _on_result(self, result: Result) -> None:
         unit, binary = result.unit, result.binary
@@ -258,9 +284,10 @@ class Session:
             self.compile_through(document, found)
 
     def _focus(self, document: Document, line: int | None) -> Focus:
-        found = self.snapshot(document).group(None, line)
-        if found is None:
-            return Focus(document.path, line)
+        snapshot = self.snapshot(document)
+        if (found := snapshot.group(None, line)) is None:
+            running = snapshot.function(None, line)
+            return Focus(document.path, line, running and running[2].function.symbol)
         layer, group = found
         name_line = layer.map.forward(group.line) or 0
         return Focus(

@@ -1,8 +1,6 @@
 """Runs nvcc's three steps itself, and takes each shortcut that is allowed and applies."""
 
 import asyncio
-import contextlib
-from collections.abc import Awaitable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -10,25 +8,24 @@ from msgspec.structs import replace
 from cuda_lsp.backends.backend import Compilation, Publish
 from cuda_lsp.backends.incremental import trimming
 from cuda_lsp.backends.incremental.assembler import Assembler
-from cuda_lsp.backends.incremental.front_end import HeldFrontEnd
+from cuda_lsp.backends.incremental.front_end import HeldFrontEnd, take_longest
 from cuda_lsp.backends.incremental.launch_sites import launch_sites, mark_library_kernels
 from cuda_lsp.backends.incremental.moved import Origin
-from cuda_lsp.backends.incremental.pool import PreamblePool
+from cuda_lsp.backends.incremental.pool import HeldFile, PreamblePool
 from cuda_lsp.backends.incremental.preamble import Preamble
-from cuda_lsp.backends.job import Job, Restart, Step
+from cuda_lsp.backends.incremental.preview import Previewer
+from cuda_lsp.backends.job import Job, Step
 from cuda_lsp.backends.messages import messages_in
 from cuda_lsp.backends.outcome import compilation, read_unit
 from cuda_lsp.backends.plan import PREPROCESSED, PTX, Plan, with_source
-from cuda_lsp.backends.preprocessor import preprocess, reads_of
+from cuda_lsp.backends.preprocessor import preprocess
 from cuda_lsp.backends.store import Store
-from cuda_lsp.backends.translation_unit import TranslationUnit, library_files, own_code
+from cuda_lsp.backends.translation_unit import TranslationUnit
 from cuda_lsp.host.failures import Output, StepFailed
-from cuda_lsp.model.binary import Assembled, Binary, Function, Message, Shortcut, Stage
-from cuda_lsp.model.errors import UserError
+from cuda_lsp.model.binary import Assembled, Binary, Message, Shortcut, Stage
 from cuda_lsp.model.figures import Severity
-from cuda_lsp.syntax.names import Name, parse_name
 
-_PREVIEW_WORTH_SECONDS = 4.0  # below this the exact result is hardly later than a preview
+_HEAD_START_SECONDS = 0.02  # for both front ends, before this process turns to reading the unit
 
 
 class History:
@@ -37,17 +34,10 @@ class History:
     def __init__(self) -> None:
         self.origin: Origin | None = None
         self.assembled: dict[str, Assembled] = {}  # by key
-        self.no_preview: set[str] = set()  # instances whose preview failed or disagreed
-        self._seconds = 0.0
-
-    @property
-    def is_worth_a_preview(self) -> bool:
-        return self._seconds > _PREVIEW_WORTH_SECONDS
+        self.previewer = Previewer()
 
     def note(self, binary: Binary) -> None:
-        """A preview saves nothing where there is no other kernel to leave out."""
-        if binary.stage >= Stage.FIGURES:
-            self._seconds = max(self._seconds, binary.seconds) if len(binary.kernels) > 1 else 0.0
+        self.previewer.note(binary)
         if binary.stage == Stage.COMPLETE:
             self.assembled = {each.key: each.assembled for each in binary.functions}
 
@@ -73,24 +63,64 @@ class IncrementalBackend:
         )
         self._taken = {Shortcut.STAGED}
         self._messages: list[Message] = []
+        self._preview: asyncio.Task[None] | None = None
 
     async def compile(self, job: Job, publish: Publish) -> Compilation:
-        async with self._pool.lend(job) as preamble:
-            rest = await preamble.preprocess(job) if preamble and Shortcut.HELD in self._allowed else None
-            if preamble and rest is not None:
-                self._taken.add(Shortcut.HELD)
-                text = preamble.text + rest
-            else:
-                run = await preprocess(job)
-                text, preamble = run.text, None
-                self._messages = messages_in(run.output, "The preprocessor", job)
-                if run.output.status:
-                    return self._result(job, await asyncio.to_thread(read_unit, job, text), None)
-            return await self._moved(job, text) or await self._compile(job, text, preamble, publish)
+        async with self._pool.lend(job) as lent:
+            try:
+                done = await self._from_source(job, lent if Shortcut.HELD in self._allowed else None, publish)
+            finally:
+                self._end_preview()
+        if not done.binary.failed:
+            self._history.previewer.note_success(job)
+        return done
+
+    async def preview(self, job: Job) -> Binary | None:
+        """Of a text that is known to compile."""
+        return await self._history.previewer.of_known_text(job, self._assembler)
+
+    async def _from_source(
+        self, job: Job, lent: tuple[Preamble, HeldFile] | None, publish: Publish
+    ) -> Compilation:
+        previewer, origin = self._history.previewer, self._history.origin
+        may_move = Shortcut.MOVED in self._allowed and origin is not None and origin.is_worth_comparing(job)
+
+        def start_preview(start: bytes, rest: bytes | Preamble, held: list[HeldFrontEnd]) -> None:
+            async def work() -> None:
+                own = rest if isinstance(rest, bytes) else await rest.rest_of_the_file()
+                await previewer.preview(job, (start, own), held, self._assembler, publish)
+
+            if self._preview is None and job.focus and Shortcut.HELD in self._allowed:
+                self._preview = asyncio.create_task(work())
+
+        if lent and not may_move and previewer.ends_with_the_file(job):
+            start_preview(lent[0].text, lent[0], lent[1].previews)
+        if lent and (rest := await lent[0].preprocess(job)) is not None:
+            self._taken.add(Shortcut.HELD)
+            start, text = lent[0].text, lent[0].text + rest
+        else:
+            self._end_preview()
+            run = await preprocess(job)
+            start, text, lent = b"", run.text, None
+            self._messages = messages_in(run.output, "The preprocessor", job)
+            if run.output.status:
+                return self._result(job, await asyncio.to_thread(read_unit, job, text), None)
+        if may_move and (done := await self._moved(job, text)):
+            return done
+        start_preview(start, text[len(start) :], lent[1].previews if lent else [])
+        held = take_longest(lent[1].exact, lent[0].marked) if lent else None
+        if held and lent and not held.has_read(lent[0].marked):
+            held.close()
+            held = None
+        return await self._compile(job, text, len(start), held, publish)
+
+    def _end_preview(self) -> None:
+        if self._preview:
+            self._preview.cancel()
+            self._preview = None
 
     async def _moved(self, job: Job, text: bytes) -> Compilation | None:
-        origin = self._history.origin if Shortcut.MOVED in self._allowed and not self._messages else None
-        if not (origin and origin.is_worth_comparing(job)):
+        if (origin := self._history.origin) is None or self._messages:
             return None
         done = await asyncio.to_thread(lambda: origin.moved(job, TranslationUnit(job, text)))
         return done and replace(
@@ -98,42 +128,31 @@ class IncrementalBackend:
         )
 
     async def _compile(
-        self, job: Job, text: bytes, preamble: Preamble | None, publish: Publish
+        self, job: Job, text: bytes, start: int, held: HeldFrontEnd | None, publish: Publish
     ) -> Compilation:
-        held = preamble.front_ends if preamble else []
-        start = len(preamble.text) if preamble else 0
-        front_end = asyncio.create_task(self._front_end(job, text, start, next(iter(held), None)))
-        await asyncio.sleep(0)  # it starts before anything else is done
-        reading = asyncio.create_task(asyncio.to_thread(read_unit, job, text))
-        name = parse_name(job.focus.symbol) if job.focus and job.focus.symbol else None
-        preview = None
-        if len(held) > 1 and name and name.instance not in self._history.no_preview:
-            preview = asyncio.create_task(self._preview(job, held[1], text, start, name, reading, publish))
+        front_end = asyncio.create_task(self._front_end(job, text, start, held))
         try:
-            unit = await reading
+            await asyncio.sleep(_HEAD_START_SECONDS)
+            unit = await asyncio.to_thread(read_unit, job, text)
             output, ptx = await front_end
-            self._messages += messages_in(output, "The front end", job)
-            if output.status:
-                self._check_blame(unit)
-                return self._result(job, unit, None)
-            assembler = await self._assembler(job, ptx)
-
-            def on_focus_done() -> None:
-                self._publish(job, unit, assembler, Stage.SOME_FIGURES, publish)
-                if preview:
-                    preview.cancel()  # it would hide these
-
-            await assembler.assemble(on_focus_done)
         finally:
-            for task in filter(None, (front_end, reading, preview)):
-                task.cancel()
-        done = self._result(job, unit, assembler)
-        if name and preview and preview.done() and not preview.cancelled() and not done.binary.failed:
-            exact = {parse_name(each.symbol): each.resources for each in done.binary.functions}
-            agrees = [exact.get(parse_name(each.symbol)) == each.resources for each in preview.result()]
-            if not (agrees and all(agrees)):
-                self._history.no_preview.add(name.instance)
-        return done
+            front_end.cancel()
+            if held:
+                held.close()
+        self._messages += messages_in(output, "The front end", job)
+        if output.status:
+            self._check_blame(unit)
+            return self._result(job, unit, None)
+        assembler = await self._assembler(job, ptx)
+
+        def on_focus_done() -> None:
+            self._end_preview()  # it would hide these
+            if not job.has_raced(unit.fingerprint):
+                binary = self._result(job, unit, assembler).binary
+                publish(replace(binary, stage=Stage.SOME_FIGURES, seconds=0.0))
+
+        await assembler.assemble(on_focus_done)
+        return self._result(job, unit, assembler)
 
     async def _front_end(
         self, job: Job, text: bytes, start: int, held: HeldFrontEnd | None
@@ -150,35 +169,6 @@ class IncrementalBackend:
         output = await job.run(with_source(self._plan.front_end, job.unit), folder, Step.FRONT_END)
         return output, "" if output.status else Path(folder, PTX).read_text("latin-1", newline="")
 
-    async def _preview(
-        self,
-        job: Job,
-        held: HeldFrontEnd,
-        text: bytes,
-        start: int,
-        name: Name,
-        reading: Awaitable[TranslationUnit],
-        publish: Publish,
-    ) -> tuple[Function, ...]:
-        """One instance, compiled without the other kernels and the host code. Empty where that fails."""
-
-        def trimmed() -> bytes:
-            own = set(map(job.resolve, reads_of(job, text).own))
-            return trimming.only_kernel(
-                text[start:], own_code(job, text[start:], own, library_files(job, own)), name
-            )
-
-        # After a failure the exact result follows, and reports what is really wrong.
-        with contextlib.suppress(OSError, UserError, Restart):
-            result = await held.finish(job, await asyncio.to_thread(trimmed))
-            if result and result[1]:
-                assembler = await self._assembler(job, result[1])
-                await assembler.assemble_only(name.instance)
-                if functions := assembler.assembly.functions():
-                    self._publish(job, await asyncio.shield(reading), assembler, Stage.PREVIEW, publish)
-                return functions
-        return ()
-
     async def _assembler(self, job: Job, ptx: str) -> Assembler:
         known, may_cut = self._history.assembled, Shortcut.CUT in self._allowed
         return await asyncio.to_thread(Assembler, job, self._plan, ptx, self._store, known, may_cut)
@@ -189,12 +179,6 @@ class IncrementalBackend:
             is_foreign = each.place is not None and not unit.sources.is_users(each.place.file)
             if is_foreign and each.severity is Severity.ERROR and each.text.startswith("expected"):
                 raise StepFailed("The front end rejects a library's header.")
-
-    def _publish(
-        self, job: Job, unit: TranslationUnit, assembler: Assembler, stage: Stage, publish: Publish
-    ) -> None:
-        if not job.has_raced(unit.fingerprint):
-            publish(replace(self._result(job, unit, assembler).binary, stage=stage, seconds=0.0))
 
     def _result(self, job: Job, unit: TranslationUnit, assembler: Assembler | None) -> Compilation:
         taken = self._taken | {Shortcut.CUT} if assembler and assembler.cuts else self._taken

@@ -9,6 +9,7 @@ the same, a second message is missing from its output, and the result is not use
 """
 
 import asyncio
+import contextlib
 import os
 from pathlib import Path
 
@@ -24,12 +25,13 @@ _WAIT = f'\n# 1 "{_NAME}"\n#pragma message "{_PADDING}"\n' + f"{' ' * 1000}\n" *
 
 
 class HeldFrontEnd:
-    def __init__(self, job: Job, plan: Plan, preamble: bytes) -> None:
-        self.preamble, self._runner = preamble, job.runner
+    def __init__(self, job: Job, plan: Plan, preamble: bytes, warming: bytes = b"") -> None:
+        """`warming` is read after the preamble, and is no part of the unit."""
+        self.preamble, self.is_warmed, self._runner = preamble, bool(warming), job.runner
         self._folder = job.runner.scratch.folder()  # its own, since it can outlive the job
         self._is_used = False
         self._transport: asyncio.ReadTransport | None = None
-        Path(self._folder, PREPROCESSED).write_bytes(preamble + _WAIT.encode())
+        Path(self._folder, PREPROCESSED).write_bytes(preamble + warming + _WAIT.encode())
         messages, log = os.pipe()
         self._messages = open(messages, "rb", buffering=0)  # noqa: SIM115
         try:
@@ -42,9 +44,17 @@ class HeldFrontEnd:
     def is_waiting(self) -> bool:
         return not self._is_used and self.child.is_running
 
+    def has_read(self, preamble: bytes, is_warmed: bool = False) -> bool:
+        return self.is_waiting and (self.preamble, self.is_warmed) == (preamble, is_warmed)
+
     async def finish(self, job: Job, rest: bytes) -> tuple[Output, str] | None:
         """Its output and the PTX, or None where it did not wait as it should."""
+        with contextlib.closing(self):
+            return await self._finish(job, rest)
+
+    async def _finish(self, job: Job, rest: bytes) -> tuple[Output, str] | None:
         self._is_used = True
+        self.child.pause(False)
         with open(os.path.join(self._folder, PREPROCESSED), "ab") as file:
             file.write(f'#pragma message "{_RESUMED}"\n'.encode() + rest)
         reader = asyncio.StreamReader()
@@ -59,7 +69,6 @@ class HeldFrontEnd:
             log = (await messages).decode(errors="replace").replace(_PADDING, "")
         finally:
             messages.cancel()
-            self._transport.close()
         about_ours = [line for line in log.split("\n") if line.startswith(_NAME)]
         if status < 0 or _RESUMED not in log or not all(": remark" in line for line in about_ours):
             return None
@@ -78,3 +87,11 @@ class HeldFrontEnd:
             return ended.partial
         system.kill_group(self.child.pid)  # the usual way then names the limit
         return b""
+
+
+def take_longest(held: list[HeldFrontEnd], text: bytes) -> HeldFrontEnd | None:
+    """Of those that have read a start of this text. The oldest is the likeliest to be ready."""
+    fitting = (each for each in held if each.is_waiting and text.startswith(each.preamble))
+    if found := max(fitting, key=lambda each: len(each.preamble), default=None):
+        held.remove(found)
+    return found

@@ -1,94 +1,167 @@
-"""The preambles of all units, within their limits on number, memory and idle time."""
+"""The waiting compilers of all files, within their limits on number, memory and idle time.
+
+People edit in bursts, and a front end takes as long to prime as to run. So where there is room, each has a
+spare. A waiting front end serves any later preamble with the same text.
+"""
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+import os
+from collections.abc import AsyncIterator, Iterator
+
+import psutil
 
 from cuda_lsp.backends.incremental.front_end import HeldFrontEnd
 from cuda_lsp.backends.incremental.preamble import Preamble
-from cuda_lsp.backends.job import Job
+from cuda_lsp.backends.incremental.preview import Previewer
+from cuda_lsp.backends.job import Job, Restart
+from cuda_lsp.model.errors import UserError
 from cuda_lsp.syntax.line_directives import has_line_directives
 
 _GROWING_SECONDS, _STEADY_SECONDS = 1, 10  # between two measures of their memory
+_ROOM_FOR_SPARES = 4 << 30  # bytes of free memory
+
+
+class HeldFile:
+    """What waits for the next edit of one file of one unit."""
+
+    def __init__(self, job: Job) -> None:
+        self.key = job.key
+        self.preamble: Preamble | None = None
+        self.exact: list[HeldFrontEnd] = []
+        self.previews: list[HeldFrontEnd] = []
+        self.may_keep_spares = (os.process_cpu_count() or 1) > 1
+        self.filling: asyncio.Task[None] | None = None
+        self.expiry: asyncio.Task[None] | None = None
+
+    def memory(self) -> int:
+        own = self.preamble.memory() if self.preamble else 0
+        return own + sum(each.child.memory() for each in (*self.exact, *self.previews))
+
+    def drop_spares(self) -> bool:
+        spares = [*self.exact[1:], *self.previews[1:]]
+        self.may_keep_spares, self.exact[1:], self.previews[1:] = False, [], []
+        for each in spares:
+            each.close()
+        return bool(spares)
+
+    def close(self) -> None:
+        for task in filter(None, (self.filling, self.expiry)):
+            task.cancel()
+        for each in filter(None, (self.preamble, *self.exact, *self.previews)):
+            each.close()
+        self.preamble, self.exact[:], self.previews[:] = None, [], []
 
 
 class PreamblePool:
     def __init__(self) -> None:
-        self._held: dict[str, tuple[Preamble, asyncio.Task[None]]] = {}  # by unit, oldest first
+        self._held: dict[tuple[str, str], HeldFile] = {}  # by unit and file, oldest first
 
-    def prime(self, job: Job, with_preview: bool) -> None:
+    def prime(self, job: Job, previewer: Previewer | None, *, is_at_rest: bool) -> None:
+        """Spares are made only at rest, since they would take a processor from a running compile."""
         focus, plan, settings = job.focus, job.tools.plan, job.runner.settings
         assert focus and plan
-        spare: list[HeldFrontEnd] = []
-        if self.has(job.unit):
-            held = self._held[job.unit][0]
-            if held.path == focus.path and held.fits(job) and (held.is_waiting or not held.primed.done()):
-                return
-            if held.path == focus.path and held.job.key == job.key:
-                spare = held.take_spare()
-        self.release(job.unit)
-        is_linked = focus.path == job.unit != job.main
-        if settings.held_files and not is_linked and not has_line_directives(job.text_of(focus.path)):
-            for unit in list(self._held)[: max(0, len(self._held) + 1 - settings.held_files)]:
-                self.release(unit)
-            self._hold(Preamble(job, plan, focus, 1 + with_preview, spare))
-        else:
-            for each in spare:
-                each.close()
+        key, is_linked = (job.unit, focus.path), focus.path == job.unit != job.main
+        if not settings.held_files or is_linked or has_line_directives(job.text_of(focus.path)):
+            return self._release(key)
+        if key in self._held and self._held[key].key != job.key:
+            self._release(key)
+        held = self._held[key] = self._held.pop(key) if key in self._held else HeldFile(job)
+        for old in list(self._held)[: -settings.held_files]:
+            self._release(old)
+        old_one = held.preamble
+        if not (old_one and old_one.fits(job) and (old_one.is_waiting or not old_one.primed.done())):
+            if old_one:
+                old_one.close()
+            held.preamble = Preamble(job, plan, focus)
+        for task in filter(None, (held.filling, held.expiry)):
+            task.cancel()
+        has_room = held.may_keep_spares and psutil.virtual_memory().available > _ROOM_FOR_SPARES
+        held.filling = asyncio.create_task(_fill(held, job, previewer, 1 + (is_at_rest and has_room)))
+        held.expiry = asyncio.create_task(self._expire(key, job))
+        return self._pause(False)
 
-    def has(self, unit: str) -> bool:
-        return unit in self._held
+    def has(self, unit: str, path: str) -> bool:
+        return (held := self._held.get((unit, path))) is not None and held.preamble is not None
 
     @contextlib.asynccontextmanager
-    async def lend(self, job: Job) -> AsyncIterator[Preamble | None]:
-        """Front ends that are still waiting afterwards are kept for the next preamble."""
-        preamble = await self._take(job)
+    async def lend(self, job: Job) -> AsyncIterator[tuple[Preamble, HeldFile] | None]:
+        """Meanwhile the front ends that are still being primed give way."""
+        lent = await self._take(job)
+        self._pause(job.focus is not None and lent is not None)
         try:
-            yield preamble
-            if preamble and not self.has(job.unit) and all(each.is_waiting for each in preamble.front_ends):
-                self._hold(preamble)
-                preamble = None
+            yield lent
         finally:
-            if preamble:
-                preamble.close()
+            self._pause(False)
+            if lent:
+                lent[0].close()
 
     def release(self, unit: str) -> None:
-        if held := self._held.pop(unit, None):
-            held[0].close()
-            held[1].cancel()
+        for key in [each for each in self._held if each[0] == unit]:
+            self._release(key)
 
     def close(self) -> None:
-        for unit in list(self._held):
-            self.release(unit)
+        for key in list(self._held):
+            self._release(key)
 
-    def _hold(self, preamble: Preamble) -> None:
-        self._held[preamble.job.unit] = preamble, asyncio.create_task(self._expire(preamble.job))
+    def _release(self, key: tuple[str, str]) -> None:
+        if held := self._held.pop(key, None):
+            held.close()
 
-    async def _take(self, job: Job) -> Preamble | None:
-        held = self._held.get(job.unit)
-        if job.focus is None or held is None or not held[0].fits(job):
+    def _front_ends(self) -> Iterator[HeldFrontEnd]:
+        return (each for held in self._held.values() for each in (*held.exact, *held.previews))
+
+    def _pause(self, is_paused: bool) -> None:
+        for each in self._front_ends():
+            each.child.pause(is_paused)
+
+    async def _take(self, job: Job) -> tuple[Preamble, HeldFile] | None:
+        held = self._held.get((job.unit, job.focus.path)) if job.focus else None
+        if held is None or (preamble := held.preamble) is None or not preamble.fits(job):
             return None
-        preamble, expiry = held
         await asyncio.wait([preamble.primed])
-        if self._held.get(job.unit) is not held:
+        if held.preamble is not preamble:
             return None
-        if not preamble.is_current(job):
-            self.release(job.unit)
-            return None
-        del self._held[job.unit]
-        expiry.cancel()
-        return preamble
+        held.preamble = None
+        if held.filling:
+            held.filling.cancel()
+        if preamble.is_current(job):
+            return preamble, held
+        preamble.close()
+        return None
 
-    async def _expire(self, job: Job) -> None:
+    async def _expire(self, key: tuple[str, str], job: Job) -> None:
         settings, before, used = job.runner.settings, -1, 0
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(settings.held_idle_seconds):
                 while True:
                     await asyncio.sleep(_STEADY_SECONDS if used == before else _GROWING_SECONDS)
                     before = used
-                    while (used := self._memory()) > settings.held_memory_mb << 20:
-                        self.release(next(iter(self._held)))
-        self.release(job.unit)
+                    while (used := await self._memory()) > settings.held_memory_mb << 20 and self._held:
+                        if not any(each.drop_spares() for each in self._held.values()):
+                            self._release(next(iter(self._held)))
+        self._release(key)
 
-    def _memory(self) -> int:
-        return sum(preamble.memory() for preamble, _ in self._held.values())
+    async def _memory(self) -> int:
+        held = list(self._held.values())
+        return await asyncio.to_thread(lambda: sum(each.memory() for each in held))
+
+
+async def _fill(held: HeldFile, job: Job, previewer: Previewer | None, count: int) -> None:
+    preamble, plan = held.preamble, job.tools.plan
+    assert preamble and plan
+
+    def fill(waiting: list[HeldFrontEnd], text: bytes, warming: bytes = b"") -> None:
+        for each in waiting:
+            if not each.has_read(text, bool(warming)):
+                each.close()
+        waiting[:] = [each for each in waiting if each.is_waiting]
+        waiting += (HeldFrontEnd(job, plan, text, warming) for _ in range(count - len(waiting)))
+
+    await asyncio.wait([preamble.primed])
+    # After a failure nothing is held, and the usual way reports the cause.
+    with contextlib.suppress(OSError, UserError, Restart):
+        if preamble.is_waiting:
+            fill(held.exact, preamble.marked)
+            if previewer:
+                fill(held.previews, *await previewer.text_to_hold(job, preamble))

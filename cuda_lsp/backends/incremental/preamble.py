@@ -22,7 +22,6 @@ import time
 from pathlib import Path
 
 from cuda_lsp.backends.fingerprint import Fingerprint, Reads, facts_of
-from cuda_lsp.backends.incremental.front_end import HeldFrontEnd
 from cuda_lsp.backends.incremental.launch_sites import mark_library_kernels
 from cuda_lsp.backends.job import Job, Step
 from cuda_lsp.backends.plan import PREPROCESSED, Plan, with_source
@@ -45,20 +44,17 @@ _ABOUT_THE_FILE = re.compile(r"include_next|system_header|[Pp]ragma\W*once")
 
 
 class Preamble:
-    """For one file of one unit. It has a second front end where a preview is wanted."""
+    """For one file of one unit."""
 
-    def __init__(
-        self, job: Job, plan: Plan, focus: Focus, front_ends: int, spare: list[HeldFrontEnd]
-    ) -> None:
-        """`spare` front ends are taken over, and kept if they have read the same text."""
-        self.job, self.path, self.front_ends = job, focus.path, spare
-        self.text = b""
+    def __init__(self, job: Job, plan: Plan, focus: Focus) -> None:
+        self.job, self.path = job, focus.path
+        self.text = self.marked = b""  # the second is for the front end
         self._bounds = preamble_bounds(job.text_of(focus.path), focus.edited_line)
         self._token = f"cuda_lsp_{secrets.token_hex(8)}"  # in names that no project can have
         self._preprocessor: Child | None = None
         self._gate: int | None = None
         self._state: tuple[Reads, Fingerprint, list[bool]] | None = None
-        self.primed = asyncio.create_task(self._prime(plan, front_ends))
+        self.primed = asyncio.create_task(self._prime(plan))
         self.primed.add_done_callback(lambda _: None if self._state else self.close())
 
     def fits(self, job: Job) -> bool:
@@ -86,8 +82,7 @@ class Preamble:
         )
 
     def memory(self) -> int:
-        children = [self._preprocessor, *(each.child for each in self.front_ends)]
-        return sum(child.memory() for child in children if child)
+        return self._preprocessor.memory() if self._preprocessor else 0
 
     async def preprocess(self, job: Job) -> bytes | None:
         """What follows `text`, or None where the usual way should be taken."""
@@ -107,6 +102,7 @@ class Preamble:
             return None
         written = Path(self._folder.path, PREPROCESSED).read_bytes()
         rest, ended, after = written.partition(_BEGIN.encode())[2].partition(_END.encode())
+        after = after.replace(f" {_PADDING}".encode(), b"", 1)
         # The last marker before the end is the return from the rest's own file.
         text = self._without_stand_ins(rest[: rest.rfind(b"\n# ") + 1] + after)
         if not ended or text is None or overlay.missed(included_files(text)):
@@ -117,21 +113,25 @@ class Preamble:
             return None
         return self._folder.as_from_disk(text)
 
-    def take_spare(self) -> list[HeldFrontEnd]:
-        spare = [each for each in self.front_ends if each.is_waiting]
-        self.front_ends = [each for each in self.front_ends if each not in spare]
-        return spare
+    async def rest_of_the_file(self) -> bytes:
+        """While `preprocess` runs: it comes before the preprocessor has read what the unit includes later."""
+        with open(os.path.join(self._folder.path, PREPROCESSED), "rb") as output:
+            output.seek(len(self.text))
+            written = b""
+            while _END.encode() not in written:
+                await asyncio.sleep(_POLL_SECONDS)
+                written += output.read()
+        rest = written.partition(_BEGIN.encode())[2].partition(_END.encode())[0]
+        return self._folder.as_from_disk(rest[: rest.rfind(b"\n# ") + 1])
 
     def close(self) -> None:
         self.primed.cancel()
-        while self.front_ends:
-            self.front_ends.pop().close()
         if self._preprocessor:
             self._preprocessor.kill()
         self._open_gate()
         self.job.close()
 
-    async def _prime(self, plan: Plan, front_ends: int) -> None:
+    async def _prime(self, plan: Plan) -> None:
         job = self.job
         # After a failure it is not current, and the usual way reports the cause.
         with contextlib.suppress(OSError, UserError):
@@ -143,15 +143,9 @@ class Preamble:
             if not (flushed and marker) or self._folder.overlay.missed(included_files(text)):
                 return
             self.text, self._name = self._folder.as_from_disk(text), marker[0]
-            reads = reads_of(job, self.text)
-            marked = mark_library_kernels(job, self.text)
-            for each in self.front_ends:
-                if each.preamble != marked:
-                    each.close()
-            self.front_ends = [each for each in self.front_ends if each.is_waiting]
-            while len(self.front_ends) < front_ends:
-                self.front_ends.append(HeldFrontEnd(job, plan, marked))
-            state = self._state_for(job, reads)
+            reads = await asyncio.to_thread(reads_of, job, self.text)
+            self.marked = await asyncio.to_thread(mark_library_kernels, job, self.text)
+            state = await asyncio.to_thread(self._state_for, job, reads)
             self._state = None if job.has_raced(state[1]) else state
 
     async def _reach_gate(self, plan: Plan) -> bool:
@@ -175,7 +169,7 @@ class Preamble:
         token, closed = self._token, "#endif\n" * self._bounds.open_conditionals
         return (
             f"#ifndef {token}\n#define {token}\n#line 1\n{self._bounds.text}{_FLUSH} {_PADDING}\n"
-            f'#include "{token}.gate"\n#include "{token}.rest"\n{_END}\n{closed}'
+            f'#include "{token}.gate"\n#include "{token}.rest"\n{_END} {_PADDING}\n{closed}'
             f'#else\n#include "{token}.whole"\n#endif\n'
         )
 
