@@ -4,15 +4,16 @@ READY := .venv/.ready
 # Many tests wait for timers, so one worker more than there are cores keeps them busy.
 WORKERS = -n $$(($$(nproc) + 1)) --dist worksteal
 CUDA12 := .tools/cuda12
+NSIGHT := .tools/nsight
 WHEEL_NVCC = $(wildcard .venv/lib/python*/site-packages/nvidia/cu13/bin/nvcc)
 
-.PHONY: demo test lint test-tools test-cuda12 test-mounts test-editors soak bench bench-scaling vsix screenshots
+.PHONY: demo test lint test-tools test-cuda12 test-mounts test-profiles test-editors soak bench bench-scaling vsix screenshots
 
 demo: $(READY)
 	$(BIN)/cuda-lsp report fixtures/spill_or_array.cu --arch sm_90
 
 test: lint
-	$(BIN)/pytest -q $(WORKERS) -m 'not mounts'
+	$(BIN)/pytest -q $(WORKERS) -m 'not mounts and not profiles'
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -20,7 +21,7 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test-tools: $(CUDA12)/bin/nvcc
+test-tools: $(CUDA12)/bin/nvcc $(NSIGHT)/conda-meta
 	editors/install-test-tools
 
 test-cuda12: $(READY) $(CUDA12)/bin/nvcc
@@ -29,9 +30,12 @@ test-cuda12: $(READY) $(CUDA12)/bin/nvcc
 test-mounts: $(READY)
 	$(BIN)/pytest -q $(WORKERS) -m mounts
 
-test-editors: $(READY)
+test-editors: $(READY) $(NSIGHT)/conda-meta
 	editors/install-test-tools
 	editors/test
+
+test-profiles: $(READY) $(NSIGHT)/conda-meta
+	$(BIN)/pytest -q $(WORKERS) -m profiles
 
 soak: $(READY)
 	CUDA_LSP_TEST_EDITS=40x25 $(BIN)/pytest -q -rP $(WORKERS) tests/server/test_differential.py
@@ -58,3 +62,7 @@ $(READY): pyproject.toml
 $(CUDA12)/bin/nvcc:
 	micromamba create --quiet --yes --prefix $(CURDIR)/$(CUDA12) --channel conda-forge \
 		$(foreach part,nvcc-tools nvcc-impl nvdisasm cudart-dev cccl,'cuda-$(part)=12.9.*')
+
+# For its sample reports, which were recorded on real GPUs.
+$(NSIGHT)/conda-meta:
+	micromamba create --quiet --yes --no-deps --prefix $(CURDIR)/$(NSIGHT) --channel conda-forge nsight-compute=2026.1

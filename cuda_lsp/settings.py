@@ -28,6 +28,7 @@ class Settings(Struct, frozen=True, rename="camel"):
     archs: tuple[str, ...] = ()
     flags: tuple[str, ...] = ()
     block: Annotated[str, Meta(pattern=r"^[1-9]\d{0,3}(,[1-9]\d{0,3}){0,2}$")] | None = None
+    profile: str | None = None
     line_hints: LineHints = LineHints.NOTABLE
     hint_width: Count = 0  # 0: no limit
     disabled_diagnostics: tuple[DiagnosticCode, ...] = ()
@@ -45,7 +46,7 @@ class Settings(Struct, frozen=True, rename="camel"):
 
     def compiles_like(self, other: Settings) -> bool:
         """They differ at most in what is done with results."""
-        looks = ("block", "line_hints", "hint_width", "disabled_diagnostics", "auto_tune")
+        looks = ("block", "profile", "line_hints", "hint_width", "disabled_diagnostics", "auto_tune")
         return replace(other, **{name: getattr(self, name) for name in looks}) == self
 
     def updated(self, changes: Mapping[str, object]) -> tuple[Settings, list[str]]:

@@ -1,6 +1,7 @@
 import contextlib
 import io
 import json
+import math
 import os
 import shutil
 import subprocess
@@ -30,6 +31,8 @@ def private_environment(tmp_path_factory, monkeypatch):
         "CUDA_LSP_CACHE", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache")
     )
     monkeypatch.setenv("CUDA_HOME", str(TOOLKIT))
+    # Whether a unit is slow enough for a preview would depend on the machine's load.
+    monkeypatch.setattr("cuda_lsp.backends.incremental.preview._WORTH_A_PREVIEW", math.inf)
     if "CUDA_LSP_TEST_TOOLKIT" in os.environ:  # it is installed inside this repository, as the fixtures are
         Trust().record(str(NVCC), True)
 

@@ -6,6 +6,7 @@ import time
 
 import psutil
 from build_systems import wheel_nvcc
+from editor import PATIENCE
 
 _SCRIPT = """\
 #!/bin/sh
@@ -56,7 +57,7 @@ def with_mounts(shell):
 
 def eventually(condition):
     """For what the server does not announce: processes and files."""
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + PATIENCE
     while not (result := condition()):
         assert time.monotonic() < deadline
         time.sleep(0.02)

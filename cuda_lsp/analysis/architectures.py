@@ -67,3 +67,6 @@ KNOWN_ARCHS = tuple(f"sm_{number}" for number in _LIMITS)
 def limits(arch: str) -> ArchLimits | None:
     match = re.fullmatch(r"sm_([0-9]{2,3})[af]?", arch)
     return _LIMITS.get(int(match[1])) if match else None
+
+
+RESERVED_SMEM = 1024  # the driver's, which from sm_90 on counts into a cubin's and nvlink's figure

@@ -3,10 +3,25 @@
 import functools
 import threading
 from collections.abc import Callable, Hashable
+from typing import Any
 
 from cuda_lsp.isa.function import MachineFunction
 from cuda_lsp.isa.instruction import Instruction, parse_mnemonic
 from cuda_lsp.model.binary import Function
+
+_memories: list[dict[Hashable, Any]] = []
+type Remembered = list[tuple[int, Hashable, object]]
+
+
+def remembered_of(function: Function) -> Remembered:
+    """What has been worked out for it, to hand to another process. Its instructions are quicker made anew."""
+    own = ((at, key, value) for at, known in enumerate(_memories) for key, value in known.items())
+    return [each for each in own if each[1][0] == function.key and not isinstance(each[2], MachineFunction)]  # type: ignore[index]
+
+
+def remember(found: Remembered) -> None:
+    for at, key, value in found:
+        _memories[at][key] = value
 
 
 def per_function[T, *Ts](size: int) -> Callable[[Callable[[Function, *Ts], T]], Callable[[Function, *Ts], T]]:
@@ -15,6 +30,7 @@ def per_function[T, *Ts](size: int) -> Callable[[Callable[[Function, *Ts], T]], 
     def decorate(analyse: Callable[[Function, *Ts], T]) -> Callable[[Function, *Ts], T]:
         known: dict[Hashable, T] = {}
         lock = threading.Lock()
+        _memories.append(known)
 
         @functools.wraps(analyse)
         def remembered(function: Function, *rest: *Ts) -> T:

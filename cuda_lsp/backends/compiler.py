@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import os
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from enum import Enum, auto
 from functools import cache
 
@@ -21,6 +21,7 @@ from cuda_lsp.backends.incremental.backend import History, IncrementalBackend
 from cuda_lsp.backends.incremental.pool import PreamblePool
 from cuda_lsp.backends.incremental.shortcuts import known_to_hold
 from cuda_lsp.backends.job import Job, OverlayNeeds, Restart, Step
+from cuda_lsp.backends.linker import DeviceObject, device_object, run_nvlink
 from cuda_lsp.backends.messages import messages_in
 from cuda_lsp.backends.plain import PlainBackend
 from cuda_lsp.backends.preprocessor import preprocess
@@ -28,7 +29,7 @@ from cuda_lsp.backends.store import Store
 from cuda_lsp.backends.tools import ToolFinder, Tools
 from cuda_lsp.backends.translation_unit import TranslationUnit
 from cuda_lsp.host.cache import Cache, key_of
-from cuda_lsp.host.failures import StepFailed, check_disk, naming_the_cause
+from cuda_lsp.host.failures import Output, StepFailed, check_disk, naming_the_cause
 from cuda_lsp.host.files import text_of
 from cuda_lsp.host.processes import Priority, Runner
 from cuda_lsp.model.binary import Binary, HostCode, Shortcut, Sources, Stage
@@ -149,25 +150,34 @@ class Compiler:
             # A reader misses them only in a file that shows one.
             return HostCode(problem=str(error) if MAY_LAUNCH.search(text_of(unit, given.texts)) else "")
 
+    async def device_object(self, given: CompileInput, priority: Priority) -> DeviceObject:
+        kind = "object", given.command.link_time_optimised
+
+        async def work(job: Job) -> DeviceObject:
+            if found := await asyncio.to_thread(self._stored, job, kind, DeviceObject):
+                return found
+            found, text = await device_object(job)
+            self._keep_beside(job, await asyncio.to_thread(TranslationUnit, job, text), kind, found)
+            return found
+
+        return await self._attempt(given, _UnitState(), None, priority, work)
+
+    async def nvlink(
+        self, given: CompileInput, objects: Sequence[DeviceObject], priority: Priority
+    ) -> Output:
+        return await self._attempt(given, _UnitState(), None, priority, lambda job: run_nvlink(job, objects))
+
     async def sources(self, given: CompileInput, priority: Priority = Priority.FOREGROUND) -> Sources:
         """What a compile would read, from the preprocessor alone. An error cuts it short."""
 
-        def stored(job: Job) -> Sources | None:
-            keys = (
-                key_of(job.key, job.fingerprint(reads), "sources")
-                for reads in self._store.known_reads(job.key)
-            )
-            return next(filter(None, (self._store.get(key, Sources) for key in keys)), None)
-
         async def work(job: Job) -> Sources:
-            if not given.layout and (found := await asyncio.to_thread(stored, job)):
+            if found := await asyncio.to_thread(self._stored, job, "sources", Sources):
                 return found
             run = await preprocess(job)
             messages = messages_in(run.output, "The preprocessor", job)
             unit = await asyncio.to_thread(TranslationUnit, job, run.text)
-            if not (run.output.status or given.layout or job.has_raced(unit.fingerprint)):
-                self._store.put(key_of(job.key, unit.fingerprint, "sources"), unit.sources, by_shortcut=False)
-                self._store.add_reads(job.key, unit.reads)
+            if not run.output.status:
+                self._keep_beside(job, unit, "sources", unit.sources)
             return replace(unit.sources, missing=tuple(filter(None, map(missing_include, messages))))
 
         return await self._attempt(given, _UnitState(), None, priority, work)
@@ -226,6 +236,17 @@ class Compiler:
             with contextlib.closing(job), naming_the_cause(), contextlib.suppress(Restart):
                 return await work(job)
         raise Fault(f"{os.path.basename(unit)} or its headers keep changing while they are compiled.")
+
+    def _stored[T](self, job: Job, kind: object, of_type: type[T]) -> T | None:
+        known = () if job.input.layout else self._store.known_reads(job.key)
+        keys = (key_of(job.key, job.fingerprint(reads), kind) for reads in known)
+        return next(filter(None, (self._store.get(key, of_type) for key in keys)), None)
+
+    def _keep_beside(self, job: Job, unit: TranslationUnit, kind: object, value: object) -> None:
+        """Something else than a binary that is made from the same files."""
+        if not (job.input.layout or job.has_raced(unit.fingerprint)):
+            self._store.put(key_of(job.key, unit.fingerprint, kind), value, by_shortcut=False)
+            self._store.add_reads(job.key, unit.reads)
 
     async def _recall(self, job: Job, memory: _UnitState, stopped: frozenset[Shortcut]) -> Binary | None:
         if job.input.layout:

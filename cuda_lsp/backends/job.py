@@ -39,6 +39,7 @@ class Step(Enum):
     LINES = "lines"
     LIVE = "live registers"
     HOST_COMPILER = "host compiler"
+    LINKER = "nvlink"
 
 
 class Restart(Exception):

@@ -17,7 +17,7 @@ from cuda_lsp.model.errors import Fault
 
 class PlainBackend:
     async def compile(self, job: Job, publish: Publish) -> Compilation:
-        run = await run_nvcc(job, "--keep", ".ii")
+        run = await run_nvcc(job, ["--keep"], ".ii")
         output, ptx = run.output, run.folder.output(".ptx").decode("latin-1")
         reached_ptxas = bool(ptx) and "ptxas" in output.log
         messages = messages_in(Output(0, output.log) if reached_ptxas else output, "nvcc", job)

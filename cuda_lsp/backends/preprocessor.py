@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -81,7 +81,7 @@ class Preprocessed(Struct, frozen=True):
 
 async def preprocess(job: Job) -> Preprocessed:
     if (plan := job.tools.plan) is None:
-        return await run_nvcc(job, "-E", CUBIN)
+        return await run_nvcc(job, ["-E"], CUBIN)
     return await run_preprocessor(job, plan.preprocess)
 
 
@@ -89,8 +89,10 @@ async def run_preprocessor(job: Job, step: tuple[str, ...]) -> Preprocessed:
     return await _run(job, lambda folder: with_source(step, folder.main()), Step.PREPROCESSOR, ".ii")
 
 
-async def run_nvcc(job: Job, option: str, preprocessed_ending: str) -> Preprocessed:
-    nvcc = [job.tools.nvcc, *job.tools.arguments, option]
+async def run_nvcc(
+    job: Job, options: Sequence[str], preprocessed_ending: str, without: tuple[str, ...] = ()
+) -> Preprocessed:
+    nvcc = [job.tools.nvcc, *(each for each in job.tools.arguments if not each.startswith(without)), *options]
     return await _run(
         job, lambda folder: [*nvcc, folder.main(through_shell=True)], Step.NVCC, preprocessed_ending
     )

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Collection, Iterator, Sequence
+from itertools import chain
 
 from cuda_lsp.host.environment import path_of, safe_environment, usable_folders
 from cuda_lsp.host.system import find_program
@@ -40,6 +41,16 @@ def find_nvcc(named: str | None, barred: Collection[str] = ()) -> tuple[str, str
     if found := find_program("nvcc", wheel_folders()):
         return found, "the [toolkit] wheels"
     raise UserError(NO_NVCC)
+
+
+def find_tool(name: str, nvcc: str | None, barred: Collection[str]) -> str:
+    """The one beside that nvcc first."""
+    path = path_of(safe_environment(barred))
+    beside = [os.path.dirname(os.path.realpath(find_nvcc(nvcc, barred)[0]))] if nvcc else []
+    others = [usable_folders(folders, barred) for _, folders in _places(path)]
+    if found := find_program(name, chain(beside, *others[:2], wheel_folders(), *others[2:])):
+        return found
+    raise UserError(f"{name} was not found. Install the CUDA Toolkit, or cuda-lsp's [toolkit] extra.")
 
 
 def toolkits_with(header: str, barred: Collection[str]) -> list[str]:

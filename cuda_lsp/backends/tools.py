@@ -41,6 +41,7 @@ class Tools(Struct, frozen=True):
     environment: dict[str, str]
     plan: Plan | None
     include_folders: tuple[str, ...]
+    home: str  # the folder of its own programs, also where nvcc is a script
     disassemblers: tuple[str, ...]
     programs: tuple[str, ...]
     arch_list: str  # `__CUDA_ARCH_LIST__`, where the build compiles this architecture together with others
@@ -153,6 +154,7 @@ class ToolFinder:
             environment=environment,
             plan=plan if staged else None,
             include_folders=folders,
+            home=own[0],
             disassemblers=disassemblers,
             programs=programs,
             arch_list=arch_list,

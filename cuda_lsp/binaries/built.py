@@ -4,44 +4,75 @@ import asyncio
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
+from cuda_lsp.analysis.architectures import RESERVED_SMEM, WARP_SIZE
+from cuda_lsp.analysis.lines import stack_bytes
 from cuda_lsp.analysis.summary import summarize, with_live_registers
 from cuda_lsp.binaries import disassembler
+from cuda_lsp.binaries.containers import DeviceCode, TritonLaunch
 from cuda_lsp.binaries.cubin import Attribute, CubinFile
 from cuda_lsp.binaries.disassembler import RunTool, Unreadable, disassemble, read_sections
+from cuda_lsp.binaries.ptxas_log import parse_log
 from cuda_lsp.host.cache import key_of
-from cuda_lsp.host.files import is_within, parents, read_source
+from cuda_lsp.host.files import is_within, parents, read_source, shown_path
 from cuda_lsp.isa import nvdisasm
 from cuda_lsp.isa.function import MachineFunction
 from cuda_lsp.isa.instruction import Frames
 from cuda_lsp.isa.opcode import Kind, Space
 from cuda_lsp.isa.routine import MachineRoutine
-from cuda_lsp.model.binary import Assembled, Binary, Function, Place, Sources, Stage
-from cuda_lsp.model.code import Chain
+from cuda_lsp.model.binary import (
+    Assembled,
+    Binary,
+    Function,
+    HostCode,
+    Launch,
+    LinkEffect,
+    OptIn,
+    Place,
+    Sources,
+    Stage,
+)
+from cuda_lsp.model.code import Chain, Tag
 from cuda_lsp.model.command import Command
 from cuda_lsp.model.errors import Fault
 from cuda_lsp.model.figures import FunctionFigures, Resources
 from cuda_lsp.syntax import source
 
-_TARGET = re.compile(rb"\.target\s+(sm_\w+)")
-_RESERVED_SMEM = 1024  # the driver's, which newer architectures count into a kernel's section
+_TARGET = re.compile(rb'\.target\s+sm_(\w+)|"[^"]*?\bEF_CUDA_SM(\d+)')
+_FIRST_TO_MARK_SPILLS = 12, 9
 _UNBOUNDED_STACK = 0xFFFFFFFF
-_NO_LINES = "The cubin has no line information. Build it with -lineinfo."
-_UNMARKED_SAVES = (
-    "A cubin does not mark the registers that a called function saves, so spills leave them out."
-)
+_NO_LINES = "It has no line information. Build it with -lineinfo."
+_UNMARKED = "Some spills are not known: a cubin marks none that a callee saves, nor any before CUDA 12.9."
 
 
-async def read_cubin(path: str, programs: Sequence[str], scratch: str, run: RunTool) -> Binary:
-    cubin = await asyncio.to_thread(CubinFile, path)
-    functions: dict[str, Function] = {}
+async def read_cubin(
+    code: DeviceCode,
+    is_wanted: Callable[[str], bool],
+    here: Callable[[str], str],
+    programs: Sequence[str],
+    scratch: str,
+    run: RunTool,
+) -> Binary:
+    """`here` gives this machine's path for a source of the build."""
+    path, name = code.owner, shown_path(code.owner) + f" ({code.origin})" * (code.path != code.owner)
+    cubin = await asyncio.to_thread(CubinFile, code.path, name)
+    wanted, functions = set(filter(is_wanted, cubin.functions)), dict[str, Function]()
+    command = Command(path, code.origin, relocatable=cubin.is_relocatable)
+    if not cubin.symbol_indexes:
+        raise Fault(f"{name} is not a whole cubin: it has no symbols.")
+    if not wanted:
+        return Binary(command, "", cubin.toolkit, Stage.COMPLETE, Sources({}, frozenset()), is_built=True)
+    indexes = (
+        [str(cubin.symbol_indexes[each]) for each in wanted] if len(wanted) < len(cubin.functions) else []
+    )
+    chosen = [*(["-fun", ",".join(indexes)] if indexes else ()), code.path]
 
     def read_lines(symbol: str, text: str) -> None:
-        functions[symbol] = _function(cubin, symbol, nvdisasm.parse_function(text), path)
+        if symbol in wanted:
+            functions[symbol] = _function(cubin, symbol, nvdisasm.parse_function(text), path, here)
 
     def read_live(symbol: str, text: str) -> None:
         if (function := functions.get(symbol)) and function.code:
@@ -49,41 +80,50 @@ async def read_cubin(path: str, programs: Sequence[str], scratch: str, run: RunT
             functions[symbol] = replace(function, assembled=replace(function.assembled, code=code))
 
     lines, live = await asyncio.gather(
-        disassemble(programs, [*disassembler.LINES, path], scratch, run),
-        disassemble(programs, [*disassembler.LIVE_REGISTERS, path], scratch, run),
+        disassemble(programs, [*disassembler.LINES, *chosen], scratch, run),
+        disassemble(programs, [*disassembler.LIVE_REGISTERS, *chosen], scratch, run),
         return_exceptions=True,
     )
     if isinstance(lines, BaseException):
         raise (
-            Fault(f"nvdisasm cannot read {path}: {lines}") if isinstance(lines, Unreadable | Fault) else lines
+            Fault(f"nvdisasm cannot read {name}: {lines}") if isinstance(lines, Unreadable | Fault) else lines
         )
     with lines:
         lines.seek(0)
-        target = _TARGET.search(lines.read(4096))
+        target = _TARGET.search(head := lines.read(4096))
         await read_sections(lines, read_lines)
     if not isinstance(live, BaseException):
         with live:
             await read_sections(live, read_live)
     files = {place.file for each in functions.values() for place in each.places} - {path}
     system = frozenset(filter(_is_system, files))
-    has_callees = any(each.assembled.callees for each in functions.values())
+    if target is None:
+        raise Fault(f"nvdisasm names no architecture for {name}.")
+    arch = f"sm_{(target[1] or target[2] + b'a' * (b'EF_CUDA_ACCELERATORS' in head)).decode()}"
+    found = _with_spills(list(functions.values()), cubin, code.ptxas_log)
     return Binary(
-        command=Command(path, "the cubin itself", relocatable=cubin.is_relocatable),
-        arch=target[1].decode() if target else "an unknown architecture",
+        command=command,
+        arch=arch,
         toolkit=cubin.toolkit,
         stage=Stage.COMPLETE,
         sources=Sources({file: source.digest(read_source(file) or "") for file in files - system}, system),
-        functions=tuple(functions.values()),
-        remarks=(*[_NO_LINES] * (bool(functions) and not files), *[_UNMARKED_SAVES] * has_callees),
+        functions=tuple(found),
+        host=_as_launched(found, code.triton) if code.triton else None,
+        is_built=True,
+        remarks=(
+            *[_NO_LINES] * (bool(functions) and not files),
+            *[_UNMARKED] * any(not each.has_known_spills for each in found),
+        ),
     )
 
 
-def _function(cubin: CubinFile, symbol: str, machine: MachineFunction, path: str) -> Function:
+def _function(
+    cubin: CubinFile, symbol: str, machine: MachineFunction, path: str, here: Callable[[str], str]
+) -> Function:
     index: dict[Place, int] = {}
-    real = cache(lambda file: os.path.realpath(os.path.join(os.path.dirname(path), file)))
 
     def chain_of(frames: Frames) -> Chain:
-        return tuple(index.setdefault(Place(real(file), line), len(index)) for file, line in frames if line)
+        return tuple(index.setdefault(Place(here(file), line), len(index)) for file, line in frames if line)
 
     def first_place(routine: MachineRoutine) -> Chain:
         """A routine starts with its prologue, which is on the line of its name."""
@@ -104,7 +144,10 @@ def _function(cubin: CubinFile, symbol: str, machine: MachineFunction, path: str
         registers=cubin.attribute(Attribute.REGCOUNT, symbol) if cubin.is_kernel(symbol) else None,
         stack=stack,
         cumulative_stack=total if 0 < total < _UNBOUNDED_STACK else None,
-        smem=max(0, smem - _RESERVED_SMEM) if cubin.reserves_smem else smem,
+        smem=max(0, smem - RESERVED_SMEM) if cubin.reserves_smem else smem,
+        constant_banks=tuple(
+            (bank, size) for bank in (0, 2) if (size := cubin.size(f".nv.constant{bank}.{symbol}"))
+        ),
         barriers=cubin.attribute(Attribute.NUM_BARRIERS, symbol) or 0,
     )
     callees = tuple(
@@ -120,10 +163,40 @@ def _function(cubin: CubinFile, symbol: str, machine: MachineFunction, path: str
         definitions={name: start[0] for name, start in starts.items() if start},
         max_threads=cubin.attribute(Attribute.MAX_THREADS, symbol)
         or cubin.attribute(Attribute.REQNTID, symbol),
-        dynamic_smem=True,  # a cubin does not say, so occupancy is an upper bound
+        # A cubin does not say, so occupancy is an upper bound for all code that could use it.
+        dynamic_smem=any(each.opcode.space in (Space.SHARED, Space.GENERIC) for each in machine.instructions),
+        link_effects=frozenset(LinkEffect if cubin.is_relocatable else ()),
         assembled=Assembled(resources, callees, code=code, virtual_resources=cubin.virtual_resources(symbol)),
         has_bounded_stack=total != _UNBOUNDED_STACK,
     )
+
+
+def _with_spills(functions: Sequence[Function], cubin: CubinFile, log: str | None) -> list[Function]:
+    """ptxas's log has them. Else they are known where there is no stack, or where all must be marked."""
+    logged = {each.symbol: each for each in parse_log(log or "", relocatable=cubin.is_relocatable).functions}
+    version = tuple(map(int, re.findall(r"\d+", cubin.toolkit)))
+    has_marks = version >= _FIRST_TO_MARK_SPILLS or any(each.code and each.code.spills for each in functions)
+
+    def complete(each: Function) -> Function:
+        if found := logged.get(each.symbol):
+            return replace(
+                each, assembled=replace(each.assembled, resources=found.resources, callees=found.callees)
+            )
+        has_stack = stack_bytes(each) or not each.has_bounded_stack
+        assert each.code
+        saves = any(Tag.LOCAL_STORE in cost.counts for cost in each.code.costs if cost.routine)
+        calls_out = not each.has_bounded_stack or stack_bytes(each) > each.resources.stack
+        return replace(each, has_known_spills=not has_stack or (has_marks and not (saves or calls_out)))
+
+    return list(map(complete, functions))
+
+
+def _as_launched(functions: Sequence[Function], triton: TritonLaunch) -> HostCode:
+    block, kernels = (triton.num_warps * WARP_SIZE, 1, 1), (each for each in functions if each.is_kernel)
+    launches = tuple(
+        Launch(each.place, each.symbol, (None, None, None), block, triton.shared) for each in kernels
+    )
+    return HostCode(launches, smem_opt_ins=(OptIn(None, None),))
 
 
 def _spills(machine: MachineFunction, routine: MachineRoutine) -> Resources:
@@ -137,6 +210,8 @@ def _spills(machine: MachineFunction, routine: MachineRoutine) -> Resources:
 
 def _is_system(file: str) -> bool:
     """A header of the system, or of whichever toolkit built the cubin."""
+    if not os.path.exists(file):
+        return bool(re.search(r"/(?:usr|cuda[\w.-]*|cu1\d|targets/[\w-]+)/include/", file))
     return is_within(file, "/usr/include") or any(
         os.path.exists(os.path.join(folder, "cuda_runtime.h")) for folder in parents(file)
     )

@@ -36,7 +36,8 @@ _SIZED_FORMAT = 4  # any other has its value in the attribute's head
 
 
 class CubinFile:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, name: str = "") -> None:
+        name = name or path
         try:
             data = read_bytes(path)
             self._elf = ELFFile(io.BytesIO(data))
@@ -44,13 +45,30 @@ class CubinFile:
         except OSError as error:
             raise unreadable(path, error) from error
         except (ELFError, OverflowError, ValueError) as error:
-            raise Fault(f"{path} is not a whole cubin: {error}") from error
+            raise Fault(f"{name} is not a whole cubin: {error}") from error
         if self._elf["e_machine"] != "EM_CUDA":
-            raise Fault(f"{path} is not a cubin: it holds no code for a GPU.")
+            raise Fault(f"{name} is not a cubin: it holds no code for a GPU.")
 
     @cached_property
     def symbol_indexes(self) -> dict[str, int]:
         return {symbol.name: index for index, symbol in enumerate(self._symbols)}
+
+    @cached_property
+    def functions(self) -> list[str]:
+        return [name.removeprefix(".text.") for name in self._sections if name.startswith(".text.")]
+
+    @property
+    def defined(self) -> frozenset[str]:
+        own = (each for each in self._symbols if each["st_shndx"] != "SHN_UNDEF")
+        return frozenset(each.name for each in own if each["st_info"]["bind"] != "STB_LOCAL")
+
+    @property
+    def references(self) -> dict[str, list[str]]:
+        """For each function, the symbols in its relocations."""
+        return {
+            function: sorted({name for _, name in self._relocations(f".text.{function}")})
+            for function in self.functions
+        }
 
     @property
     def is_relocatable(self) -> bool:
@@ -82,13 +100,12 @@ class CubinFile:
 
     @cached_property
     def _slots(self) -> dict[int, str]:
-        tables = (self._sections.get(f".{kind}.nv.constant4") for kind in ("rel", "rela"))
-        return {
-            each["r_offset"]: self._symbols[each["r_info_sym"]].name
-            for table in tables
-            if isinstance(table, RelocationSection)
-            for each in table.iter_relocations()
-        }
+        return dict(self._relocations(".nv.constant4"))
+
+    def _relocations(self, section: str) -> Iterator[tuple[int, str]]:
+        for table in (self._sections.get(f".{kind}{section}") for kind in ("rel", "rela")):
+            for each in table.iter_relocations() if isinstance(table, RelocationSection) else ():
+                yield each["r_offset"], self._symbols[each["r_info_sym"]].name
 
     @cached_property
     def _literals(self) -> dict[str, bytes]:

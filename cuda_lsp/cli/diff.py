@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from collections import Counter
 from collections.abc import Collection, Sequence
 from enum import StrEnum
 from itertools import zip_longest
@@ -9,6 +10,7 @@ from itertools import zip_longest
 from msgspec import Struct
 
 from cuda_lsp.analysis.instances import Instance, instances_of, match
+from cuda_lsp.binaries.containers import is_built
 from cuda_lsp.cli import COULD_NOT_ANALYSE
 from cuda_lsp.cli.options import add_compile_options, paths_of, with_workspace
 from cuda_lsp.cli.output import print_json, print_table, printable, report_errors
@@ -19,6 +21,7 @@ from cuda_lsp.ide.figure_cells import COMPARED_HEADERS, compared_cells
 from cuda_lsp.ide.json_output import figures_json
 from cuda_lsp.ide.provenance import notes
 from cuda_lsp.ide.types import count
+from cuda_lsp.model.errors import UserError
 from cuda_lsp.syntax.names import short_name
 from cuda_lsp.workspace import batch
 from cuda_lsp.workspace.base_revision import BaseRevision
@@ -48,7 +51,9 @@ class _Differences(Struct):
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="*", metavar="PATH", help="files, headers or folders")
+    parser.add_argument(
+        "paths", nargs="*", metavar="PATH", help="files, headers or folders, or two built files"
+    )
     parser.add_argument("--base", default="HEAD", metavar="REV", help="the revision to compare with (HEAD)")
     parser.add_argument("--markdown", action="store_true", help="print Markdown, for a pull request")
     add_compile_options(parser)
@@ -88,6 +93,8 @@ def run(args: argparse.Namespace) -> int:
 
 async def _diff(workspace: Workspace, args: argparse.Namespace) -> _Differences:
     paths = list(map(workspace.real_path, paths_of(args)))
+    if any(map(is_built, paths)):
+        return await _diff_built(workspace, paths, args)
     folder = paths[0] if os.path.isdir(paths[0]) else os.path.dirname(paths[0])
     base, outcome = BaseRevision(workspace, folder, args.base), _Differences([], 0, [], [])
 
@@ -124,6 +131,33 @@ async def _diff(workspace: Workspace, args: argparse.Namespace) -> _Differences:
     outcome.changes.sort(key=lambda change: (change.cells[1], change.cells[0], change.cells[2]))
     outcome.notes = sorted(set(outcome.notes))
     return outcome
+
+
+async def _diff_built(workspace: Workspace, paths: Sequence[str], args: argparse.Namespace) -> _Differences:
+    if len(paths) != 2 or not all(map(is_built, paths)):
+        raise UserError("Built files are compared in pairs: `cuda-lsp diff OLD NEW`.")
+    args.base, outcome = shown_path(paths[0]), _Differences([], 0, [], [])
+    sides: list[dict[str, list[Instance]]] = []
+    for analysed in await for_each(workspace, paths, lambda path: batch.read(workspace, path)):
+        outcome.errors += analysed.errors
+        sides.append({})
+        for binary in analysed.binaries:
+            sides[-1].setdefault(binary.arch, []).extend(instances_of(binary))
+    old, new = sides
+    if len(old) == len(new) == 1:  # so that two architectures can be compared
+        old = dict(zip(new, old.values(), strict=True))
+    for arch in sorted({*old, *new}) if not outcome.errors else ():
+        _compare(_numbered(old.get(arch, [])), _numbered(new.get(arch, [])), outcome)
+    return outcome
+
+
+def _numbered(instances: Sequence[Instance]) -> Sequence[Instance]:
+    """A library has a kernel once for each unit that compiled it."""
+    seen = Counter[str]()
+    for each in instances:
+        seen[each.key] += 1
+        each.key += f" #{seen[each.key]}" * (seen[each.key] > 1)
+    return instances
 
 
 def _compare(before: Sequence[Instance], after: Sequence[Instance], outcome: _Differences) -> None:

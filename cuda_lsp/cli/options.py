@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import contextlib
 import logging
+import os
 from collections.abc import Awaitable, Callable
 
 import msgspec
@@ -14,6 +15,7 @@ from cuda_lsp.model.errors import UserError
 from cuda_lsp.project.nvcc_options import NVCC
 from cuda_lsp.project.sources import CUDA_ENDINGS, HOST_ENDINGS
 from cuda_lsp.settings import Settings
+from cuda_lsp.workspace.profiles import load_profile
 from cuda_lsp.workspace.workspace import Workspace
 
 
@@ -32,6 +34,15 @@ def add_compile_options(parser: argparse.ArgumentParser, *, json: bool = True) -
     parser.add_argument("--verbose", action="store_true", help="log each compile's route and times")
     if json:
         parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def add_profile_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--profile", metavar="FILE.ncu-rep", help="add what Nsight Compute measured")
+
+
+async def load_named_profile(workspace: Workspace) -> None:
+    if path := workspace.settings.profile:
+        workspace.profile = await load_profile(workspace.compiler.runner, os.path.realpath(path))
 
 
 def _block(text: str) -> str:
@@ -88,7 +99,13 @@ def _settings(args: argparse.Namespace) -> Settings:
         except msgspec.DecodeError:
             given[name] = value
     archs = [arch for listed in args.arch for arch in listed.split(",")]
-    options = {"nvcc": args.nvcc, "archs": archs, "flags": args.flags, "block": args.block}
+    options = {
+        "nvcc": args.nvcc,
+        "archs": archs,
+        "flags": args.flags,
+        "block": args.block,
+        "profile": vars(args).get("profile"),
+    }
     settings, problems = Settings().updated(given | {name: value for name, value in options.items() if value})
     if problems:
         raise UserError(f"--set: {' '.join(problems)}")

@@ -21,8 +21,12 @@ _GAP = 2
 
 
 def print_json(value: object) -> None:
-    # Escaped to ASCII, so that it is valid in any locale and harmless in a terminal.
-    print(json.dumps(msgspec.to_builtins(value), indent=2))
+    print(json_text(value))
+
+
+def json_text(value: object) -> str:
+    """Escaped to ASCII, so that it is valid in any locale and harmless in a terminal."""
+    return json.dumps(msgspec.to_builtins(value), indent=2)
 
 
 def printable(text: str) -> str:
@@ -31,6 +35,10 @@ def printable(text: str) -> str:
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]], title: str = "") -> None:
+    print(table_text(headers, rows, title))
+
+
+def table_text(headers: Sequence[str], rows: Iterable[Sequence[str]], title: str = "") -> str:
     """Long text folds to fit a terminal. Nothing is ever cut, and a pipe gets one line per row."""
     console = Console()
     room = console.width if sys.stdout.isatty() else _UNBOUNDED_WIDTH
@@ -58,7 +66,7 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]], title: st
         if title:
             console.print(Text(printable(title), style="bold"))
         console.print(table)
-    print("\n".join(line.rstrip() for line in capture.get().splitlines()))
+    return "\n".join(line.rstrip() for line in capture.get().splitlines())
 
 
 def print_error(text: str) -> None:

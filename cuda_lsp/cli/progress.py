@@ -16,7 +16,7 @@ async def for_each[T, R](
 ) -> list[R]:
     """As many at once as there are jobs, with a progress bar on a terminal."""
     slots = asyncio.Semaphore(workspace.compiler.runner.jobs + 1)
-    with _progress_bar(len(items)) as advance:
+    with progress_bar(len(items), "Compiling") as advance:
 
         async def one(item: T) -> R:
             async with slots:
@@ -28,10 +28,12 @@ async def for_each[T, R](
 
 
 @contextlib.contextmanager
-def _progress_bar(total: int) -> Iterator[Callable[[], None]]:
+def progress_bar(total: int, title: str) -> Iterator[Callable[[], None]]:
     if total < 2 or not sys.stderr.isatty():
         yield lambda: None
         return
-    with Progress(console=Console(stderr=True), transient=True) as progress:
-        task = progress.add_task("Compiling", total=total)
-        yield lambda: progress.advance(task)
+    with Progress(
+        console=Console(stderr=True), transient=True, auto_refresh=False, redirect_stdout=False
+    ) as progress:
+        task = progress.add_task(title, total=total)
+        yield lambda: progress.update(task, advance=1, refresh=True)

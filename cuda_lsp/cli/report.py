@@ -3,45 +3,45 @@
 import argparse
 import asyncio
 import contextlib
-import os
-
-from msgspec import Struct
+import importlib
+import textwrap
+from collections.abc import Iterable, Iterator
 
 from cuda_lsp.analysis.functions import uncalled
-from cuda_lsp.analysis.instances import Instance, instances_of
+from cuda_lsp.binaries.containers import DeviceCode, is_built
 from cuda_lsp.cli import COULD_NOT_ANALYSE
-from cuda_lsp.cli.options import add_compile_options, paths_of, with_workspace
-from cuda_lsp.cli.output import print_error, print_json, print_table, printable, report_errors
-from cuda_lsp.cli.progress import for_each
-from cuda_lsp.host.files import read_source, shown_path
+from cuda_lsp.cli.options import (
+    add_compile_options,
+    add_profile_option,
+    in_workspace,
+    load_named_profile,
+    paths_of,
+    with_workspace,
+)
+from cuda_lsp.cli.output import json_text, print_error, report_errors
+from cuda_lsp.cli.progress import for_each, progress_bar
+from cuda_lsp.cli.report_parts import BinaryReport, ReportPart
+from cuda_lsp.host.files import read_source
+from cuda_lsp.host.parallel import forked
 from cuda_lsp.host.processes import Priority
-from cuda_lsp.ide import json_output
-from cuda_lsp.ide.figure_cells import FIGURE_HEADERS, figure_cells
-from cuda_lsp.ide.lookup import has_code_in
-from cuda_lsp.ide.outlines import Outlines
-from cuda_lsp.ide.provenance import flag_notes, notes
-from cuda_lsp.ide.snapshot import Snapshot
+from cuda_lsp.host.scratch import Scratch
+from cuda_lsp.ide.lookup import is_named
 from cuda_lsp.model.binary import Binary
 from cuda_lsp.model.command import Command
 from cuda_lsp.model.compile_input import CompileInput
 from cuda_lsp.model.errors import UserError
-from cuda_lsp.syntax.distinguish import distinct_names
 from cuda_lsp.syntax.outline import outline
-from cuda_lsp.workspace import batch, what_if
+from cuda_lsp.workspace import batch, built_files, what_if
 from cuda_lsp.workspace.workspace import Workspace
-
-_SOURCE_WIDTH = 72
-
-
-class _FileReport(Struct, frozen=True):
-    path: str
-    binary: Binary
-    snapshots: list[Snapshot]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="+", metavar="PATH", help="a CUDA file, a header, a folder or a cubin")
+    parser.add_argument(
+        "paths", nargs="+", metavar="PATH", help="a CUDA file, a header, a folder or a built file"
+    )
     parser.add_argument("--all-lines", action="store_true", help="annotate every line, not only notable ones")
+    parser.add_argument("--kernel", metavar="NAME", help="a name, an instance, a mangled name or a glob")
+    add_profile_option(parser)
     add_compile_options(parser)
 
 
@@ -50,29 +50,89 @@ def run(args: argparse.Namespace) -> int:
         args.set.append("lineHints=all")
     errors: list[str] = []
 
-    async def work(workspace: Workspace) -> list[_FileReport]:
+    async def work(workspace: Workspace) -> tuple[Workspace, list[BinaryReport | DeviceCode]]:
+        await load_named_profile(workspace)
         files = batch.files_of(workspace, paths_of(args))
         has_idle_core = len(files) < workspace.compiler.runner.jobs
-        found = await for_each(
-            workspace, files, lambda path: _sections(workspace, path, has_idle_core, errors)
-        )
-        return [section for sections in found for section in sections]
 
-    sections = with_workspace(args, work)
-    if args.json:
-        for note in dict.fromkeys(note for each in sections for note in flag_notes(each.binary.command)):
-            print_error(note)  # few read the notes in the JSON
-        print_json(_as_json(sections) | {"errors": list(dict.fromkeys(errors))})
-    else:
-        for section in sections:
-            _print(section)
+        async def gather(path: str) -> list[BinaryReport] | list[DeviceCode]:
+            try:
+                if is_built(path):
+                    return await built_files.unpack(workspace, path, unpacked.folder)
+            except UserError as error:
+                errors.append(str(error))
+                return []
+            return await _compiled(workspace, path, args.kernel, has_idle_core, errors)
+
+        return workspace, [each for found in await for_each(workspace, files, gather) for each in found]
+
+    with contextlib.closing(Scratch()) as unpacked:
+        parts = _parts(*with_workspace(args, work), args, errors)
+        (_print_json if args.json else _print_text)(parts, errors)
     return COULD_NOT_ANALYSE if report_errors(errors) else 0
 
 
-async def _sections(
-    workspace: Workspace, path: str, has_idle_core: bool, errors: list[str]
-) -> list[_FileReport]:
-    file_outline = outline("" if batch.is_built(path) else read_source(path) or "")
+def _parts(
+    workspace: Workspace, items: list[BinaryReport | DeviceCode], args: argparse.Namespace, errors: list[str]
+) -> Iterator[ReportPart]:
+    """Each cubin is read and dropped in turn, so a library of any size takes the memory of its largest."""
+    jobs = workspace.compiler.runner.jobs
+    is_shared_out = len(items) >= 2 * jobs
+
+    async def read(own: Workspace, code: DeviceCode) -> Binary:
+        # The analyses need it, and nvdisasm takes as long to start.
+        asyncio.get_running_loop().run_in_executor(
+            None, importlib.import_module, "cuda_lsp.analysis.lanes.tally"
+        )
+        return await built_files.read(own, code, lambda symbol: is_named(symbol, args.kernel or "*"))
+
+    def part(number: int) -> ReportPart:
+        try:
+            if isinstance(item := items[number], DeviceCode):
+                code = item
+                binary = in_workspace(workspace.settings, lambda own: read(own, code))
+                item = BinaryReport(workspace, code.owner, binary, args.kernel)
+            return item.part(as_json=args.json, jobs=1 if is_shared_out else jobs)
+        except UserError as error:
+            return ReportPart(errors=[str(error)])
+
+    kernels = 0
+    with progress_bar(len(items) * is_shared_out, "Reading") as advance:
+        for each in forked(part, len(items), jobs if is_shared_out else 1):
+            errors += each.errors
+            kernels += each.kernel_count
+            yield each
+            advance()
+    if args.kernel and not (kernels or errors):
+        errors.append(f"No kernel is named {args.kernel}.")
+
+
+def _print_text(parts: Iterable[ReportPart], _: list[str]) -> None:
+    for each in parts:
+        if each.text:
+            print(each.text, flush=True)
+
+
+def _print_json(parts: Iterable[ReportPart], errors: list[str]) -> None:
+    """The kernels are printed as they come."""
+    rest, separator = ReportPart(), '{\n  "kernels": [\n'
+    for each in parts:
+        for kernel in each.kernels:
+            print(separator, textwrap.indent(kernel, "    "), sep="", end="")
+            separator = ",\n"
+        for name in ("functions", "diagnostics", "notes", "warnings"):
+            getattr(rest, name).extend(getattr(each, name))
+    others = {"functions": rest.functions, "diagnostics": rest.diagnostics}
+    ending = json_text(others | {"notes": [*dict.fromkeys(rest.notes)], "errors": [*dict.fromkeys(errors)]})
+    print(separator.removeprefix(","), "  ],", ending[1:], sep="")
+    for warning in dict.fromkeys(rest.warnings):
+        print_error(warning)
+
+
+async def _compiled(
+    workspace: Workspace, path: str, pattern: str | None, has_idle_core: bool, errors: list[str]
+) -> list[BinaryReport]:
+    file_outline = outline(read_source(path) or "")
     places = uncalled(path, file_outline, ())
     tasks: dict[tuple[Command, str], asyncio.Task[Binary | None]] = {}
 
@@ -86,89 +146,17 @@ async def _sections(
         if places and has_idle_core:
             tasks[given.command, given.target.real] = asyncio.create_task(compile_alone(given))
 
-    analysed = await batch.read(workspace, path, on_start=on_start)
+    analysed = await batch.analyse(workspace, path, on_start=on_start)
     errors += analysed.errors
-    sections = []
+    reports = []
     for binary in analysed.binaries:
         if binary.functions or not binary.failed:
-            wanted = not binary.failed and uncalled(path, file_outline, binary.functions)
-            alone = None
+            wanted, alone = not binary.failed and uncalled(path, file_outline, binary.functions), None
             if wanted and (started := tasks.get((binary.command, binary.arch))):
                 alone = await started
             elif wanted:
                 alone = await compile_alone((await workspace.inputs(binary.command.unit, {}, binary.arch))[0])
-            sections.append(_FileReport(path, binary, list(batch.snapshots(workspace, path, binary, alone))))
+            reports.append(BinaryReport(workspace, path, binary, pattern, alone))
     for task in tasks.values():
         task.cancel()
-    return sections
-
-
-def _kernels(section: _FileReport) -> list[Instance]:
-    here = (
-        each for each in instances_of(section.binary) if has_code_in(section.path, each.function, each.binary)
-    )
-    return sorted(here, key=lambda each: (each.function.place, each.key))
-
-
-def _as_json(sections: list[_FileReport]) -> dict[str, object]:
-    snapshots = [snapshot for section in sections for snapshot in section.snapshots]
-    return {
-        "kernels": [
-            json_output.kernel_json(each, outlines)
-            for section in sections
-            for outlines in [Outlines(section.binary.sources, batch.disk_text, {})]
-            for each in _kernels(section)
-        ],
-        "functions": [
-            json_output.function_json(analysis.path, analysis.binary.arch, each)
-            for analysis in (snapshot.analysis for snapshot in snapshots)
-            for each in (analysis.device_functions if analysis.has_lines else ())
-        ],
-        "diagnostics": [
-            json_output.diagnostic_json(snapshot.analysis.path, snapshot.analysis.binary.arch, each)
-            for snapshot in snapshots
-            for each in snapshot.diagnostics
-        ],
-        "notes": list(dict.fromkeys(note for section in sections for note in notes(section.binary))),
-    }
-
-
-def _print(section: _FileReport) -> None:
-    binary = section.binary
-    title = f"{shown_path(section.path)}: {binary.arch}, {binary.toolkit}, {binary.command.origin}"
-    kernels = _kernels(section)
-    rows = [
-        [
-            name,
-            f"{os.path.basename(each.function.place.file)}:{each.function.place.line}",
-            *figure_cells(each),
-        ]
-        for each, name in zip(kernels, distinct_names([each.name for each in kernels]), strict=True)
-    ]
-    if rows:
-        print_table(["Kernel", "Where", *FIGURE_HEADERS], rows, title)
-    else:
-        print(printable(f"{title}\nNo kernels."))
-    for note in notes(binary):
-        print(printable(note))
-    for snapshot in section.snapshots:
-        _print_source(snapshot)
-    print()
-
-
-def _print_source(snapshot: Snapshot) -> None:
-    labels = {hint.line: hint.label for hint in snapshot.hints}
-    lines = sorted(labels.keys() | {diagnostic.line for diagnostic in snapshot.diagnostics})
-    if lines:
-        print(f"\n{printable(shown_path(snapshot.analysis.path))}")
-    remarks: dict[int, list[str]] = {}
-    for diagnostic in snapshot.diagnostics:
-        remarks.setdefault(diagnostic.line, []).append(
-            f"{diagnostic.severity} [{diagnostic.code}]: {diagnostic.message[:700]}"
-        )
-    for line in lines:
-        code = printable(snapshot.lines[line - 1].expandtabs(4).rstrip())
-        code = code if len(code) <= _SOURCE_WIDTH else code[: _SOURCE_WIDTH - 1] + "…"
-        print(f"{line:5}  {code:{_SOURCE_WIDTH}}  {labels.get(line, '')}".rstrip())
-        for note in remarks.get(line, ()):
-            print(f"{'':7}^ {printable(note)}")
+    return reports

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import stat
 import threading
 import time
@@ -141,3 +142,15 @@ def write_whole(path: str, data: bytes) -> None:
         with contextlib.suppress(OSError):
             os.unlink(draft)
         raise UserError(f"{path} cannot be written: {error.strerror}") from error
+
+
+def same_file_among(foreign: str, paths: Iterable[str]) -> str | None:
+    """The one that shares the longest tail with a path from another machine."""
+    tail = re.split(r"[/\\]", foreign)[::-1]
+    depths = {
+        each: shared_depth(os.sep.join(tail), os.sep.join(each.split(os.sep)[::-1]))
+        for each in paths
+        if each.endswith(tail[0])
+    }
+    best = [each for each, depth in depths.items() if 0 < depth == max(depths.values())]
+    return best[0] if len(best) == 1 else None

@@ -58,7 +58,7 @@ def breaches(analysis: FileAnalysis, *, has_code: bool = True) -> Iterator[Breac
 
 
 def rule_problems(rule: ExpectRule, instances: Iterable[Instance], has_code: bool = True) -> Iterator[str]:
-    if named := [each for each in instances if is_named(each.function, rule.kernel)]:
+    if named := [each for each in instances if is_named(each.function.symbol, rule.kernel)]:
         yield from (f"{message} (from {rule.source})" for message in _problems(rule.expect, named, has_code))
 
 
@@ -121,12 +121,16 @@ def _problems(terms: str, instances: Sequence[Instance], has_code: bool = True) 
 
 def _linking_problem(instance: Instance, term: _Term) -> str | None:
     figures = " and ".join(sorted(term.open_to_linking & instance.function.link_effects))
+    if not instance.function.is_before_linking:
+        return figures and "gets other machine code from -dlto, which is not analysed"
     return figures and f"is not linked yet, and linking can raise its {figures}"
 
 
 def _spills(instance: Instance, _: re.Match[str]) -> str | None:
     if instance.spill:
         return f"spills {instance.spill} B"
+    if not instance.function.has_known_spills:
+        return "has a stack, and its built file does not tell whether spills are in it"
     costs = instance.function.code.costs if instance.function.code else ()
     return "spills to shared memory" if any(Tag.SPILL_TO_SHARED in cost.counts for cost in costs) else None
 
@@ -144,7 +148,9 @@ def _spills_in_a_loop(instance: Instance, limit: re.Match[str]) -> str | None:
         each.marked_spill_bytes for each in code.routines
     )
     is_apart = len(code.routines) < len(every)  # a callee whose loops are not in this code
-    is_doubtful = not code.has_known_flow or (unmarked and (code.loops or is_apart))
+    is_doubtful = not (code.has_known_flow and function.has_known_spills) or (
+        unmarked and (code.loops or is_apart)
+    )
     return "spills where it cannot be told whether that is inside a loop" if is_doubtful else None
 
 
@@ -169,6 +175,8 @@ def _accesses(space: Space, instance: Instance, limit: re.Match[str]) -> str | N
     most = float(limit[1]) if limit[1] else 1 if space is Space.SHARED else _COALESCED
     if (worst := max(own, key=lambda each: each.ratio, default=None)) and worst.ratio > most + 1e-6:
         return f"has an access with {cost_text(worst)}"
+    if len(instance.function.code.routines) <= len(instance.function.assembled.callees):
+        return "calls a function whose accesses are not known"
     unknown = next((each.unknown for each in own if each.unknown not in (None, Unknown.NOT_REACHED)), None)
     return unknown and f"has an access that is not known ({unknown})"
 
@@ -204,18 +212,23 @@ def _bytes(limit: re.Match[str]) -> int:
 
 _TERMS = (
     _Term("no-spills?", _spills, {LinkEffect.SPILLS}),
-    _Term("no-loop-spills?", _spills_in_a_loop, {LinkEffect.SPILLS}, needs_code=True),
-    _Term(r"loop(?:\.([\w.]+))?\s*([<>])=\s*(\d{1,18})", _main_loop, {LinkEffect.SPILLS}, needs_code=True),
+    _Term("no-loop-spills?", _spills_in_a_loop, {LinkEffect.SPILLS, LinkEffect.CODE}, needs_code=True),
+    _Term(
+        r"loop(?:\.([\w.]+))?\s*([<>])=\s*(\d{1,18})",
+        _main_loop,
+        {LinkEffect.SPILLS, LinkEffect.CODE},
+        needs_code=True,
+    ),
     _Term(
         r"coalesced|sectors\s*<=\s*(\d+(?:\.\d+)?)x",
         partial(_accesses, Space.GLOBAL),
-        {LinkEffect.SPILLS},
+        {LinkEffect.SPILLS, LinkEffect.CODE},
         needs_code=True,
     ),
     _Term(
         r"no-conflicts?|conflicts?\s*<=\s*(\d+(?:\.\d+)?)",
         partial(_accesses, Space.SHARED),
-        {LinkEffect.SPILLS},
+        {LinkEffect.SPILLS, LinkEffect.CODE},
         needs_code=True,
     ),
     _Term(r"regs\s*<=\s*(\d{1,18})", _registers, {LinkEffect.REGISTERS}),

@@ -11,7 +11,9 @@ COMPARED_HEADERS = (*FIGURE_HEADERS, "Main loop, per pass", "Worst access")
 
 
 def figure_cells(instance: Instance) -> list[str]:
-    sizes = (f"{size:,} B" if size else "0" for size in (instance.spill, instance.stack, instance.smem))
+    sizes = [f"{size:,} B" if size else "0" for size in (instance.spill, instance.stack, instance.smem)]
+    if not instance.function.has_known_spills:
+        sizes[0] = "-"
     instructions = f"{instance.instructions:,}" if instance.instructions else "-"
     return [
         str(instance.registers),

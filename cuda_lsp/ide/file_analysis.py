@@ -18,6 +18,7 @@ from cuda_lsp.analysis.lines import (
 from cuda_lsp.ide.explanation import Explanation
 from cuda_lsp.ide.groups import KernelGroup, groups_in
 from cuda_lsp.ide.kernel_accesses import KernelAccesses, PlacedAccess
+from cuda_lsp.ide.measurements import KernelMeasurements, MatchedProfile, Measure
 from cuda_lsp.ide.outlines import Outlines
 from cuda_lsp.model.binary import Binary, Function, Place, Stage
 from cuda_lsp.model.code import Chain, Loop
@@ -49,6 +50,7 @@ class FileAnalysis:
         baseline_text: str | None = None,
         alone: Binary | None = None,
         refused: Mapping[str, str] | None = None,
+        profile: MatchedProfile | None = None,
     ) -> None:
         self.path, self.text, self.binaries = path, text, binaries
         self.binary = binaries[0]
@@ -72,6 +74,7 @@ class FileAnalysis:
         self._text_of, self._baseline_text = text_of, baseline_text
         self._outlines: dict[int, Outlines] = {}
         self._accesses: dict[int, KernelAccesses] = {}
+        self._profile, self._measured = profile, dict[int, KernelMeasurements | None]()
         self._explanations: dict[int, Explanation] = {}
 
     def allows(self, function: Function, code: DiagnosticCode) -> bool:
@@ -121,6 +124,29 @@ class FileAnalysis:
         if id(instance) not in self._accesses:
             self._accesses[id(instance)] = KernelAccesses(instance, self.outlines(instance.binary))
         return self._accesses[id(instance)]
+
+    def measured(self, function: Function, binary: Binary) -> KernelMeasurements | None:
+        if self._profile and id(function) not in self._measured:
+            self._measured[id(function)] = self._profile.of(function, binary, self._text_now)
+        return self._measured.get(id(function))
+
+    @cached_property
+    def measured_lines(self) -> dict[int, tuple[KernelMeasurements, Measure]]:
+        """Each from the kernel that the line shows, else from another that was measured there."""
+        found: dict[int, tuple[KernelMeasurements, Measure]] = {}
+        for use in self.uses if self._profile else ():
+            kernel = self.measured(use.function, use.binary)
+            for place, measure in kernel.lines.items() if kernel else ():
+                if (
+                    kernel
+                    and place.file == self.path
+                    and (place.line not in found or self.shown_on(place.line) is use)
+                ):
+                    found[place.line] = kernel, measure
+        return found
+
+    def _text_now(self, path: str) -> str:
+        return self.text if path == self.path else self._text_of(path)
 
     def instance_of(self, function: Function) -> Instance | None:
         return self._by_function.get(id(function))

@@ -7,6 +7,7 @@ from cuda_lsp.analysis.instances import Instance
 from cuda_lsp.ide.figure_help import format_bytes
 from cuda_lsp.ide.file_analysis import FileAnalysis
 from cuda_lsp.ide.groups import KernelGroup
+from cuda_lsp.ide.measured_text import launch_label
 from cuda_lsp.ide.types import SEPARATOR, CommandLink, Hint, Lens
 from cuda_lsp.syntax.cpp_types import cut
 from cuda_lsp.syntax.names import short_name
@@ -49,6 +50,8 @@ def lenses(analysis: FileAnalysis, group: KernelGroup, width: int) -> list[Lens]
     ]
     if rest := [*_fitted(analysis, instance, width)[1], *borrowed, *dropped]:
         found.append(Lens(group.line, SEPARATOR.join(rest), CommandLink("showDetails", target)))
+    if measured := analysis.measured(instance.function, instance.binary):
+        found.append(Lens(group.line, launch_label(measured), CommandLink("showDetails", target)))
     if build := command.unread_build:
         title = f"{'old' if build.has_changed else 'guessed'} flags: read {os.path.basename(build.file)}"
         found.append(Lens(group.line, title, CommandLink("readBuild")))
@@ -91,6 +94,8 @@ def _fitted(analysis: FileAnalysis, instance: Instance, width: int) -> tuple[lis
     before = analysis.before.get(instance.key)
     registers = f"{instance.registers} regs"
     spill = f"spill {format_bytes(instance.spill)}" if instance.spill else ""
+    if not instance.function.has_known_spills:
+        spill = f"spill ≥{format_bytes(instance.spill)}" if instance.spill else "spill unknown"
     if before and before.registers != instance.registers:
         registers += f" ({instance.registers - before.registers:+})"
     if before and before.spill != instance.spill:
@@ -103,7 +108,7 @@ def _fitted(analysis: FileAnalysis, instance: Instance, width: int) -> tuple[lis
     stub = f"stub: {kind}" if (kind := instance.function.code and instance.function.code.stub) else ""
     smem = f"{format_bytes(instance.smem)} smem" if instance.smem else ""
     occupancy = instance.launch_occupancy.text if instance.launch_occupancy else ""
-    linking = "before linking" if instance.binary.command.relocatable else ""
+    linking = "before linking" if instance.function.is_before_linking else ""
     arch = instance.binary.arch
     return fit(
         [registers, stub, spill, linking, stack, smem, occupancy, arch], [stack, smem, occupancy, arch], width

@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterator
 
 from cuda_lsp.analysis.functions import DeviceFunction
 from cuda_lsp.analysis.instances import Instance
-from cuda_lsp.analysis.lines import CompiledFunction, by_innermost_line, main_loop, peak
+from cuda_lsp.analysis.lines import CompiledFunction, LineCost, by_innermost_line, main_loop, peak
 from cuda_lsp.ide.explanation import Explanation
 from cuda_lsp.ide.listings import AnnotatedListing
+from cuda_lsp.ide.measurements import KernelMeasurements, Measure
 from cuda_lsp.ide.outlines import Outlines
 from cuda_lsp.ide.snapshot import Layer, Snapshot
 from cuda_lsp.ide.types import Diagnostic
@@ -23,17 +24,19 @@ def figures_json(instance: Instance) -> dict[str, object]:
     function, launch_occupancy = instance.function, instance.launch_occupancy
     figures = function.resources
     return _names_json(function.symbol, instance.binary.arch) | {
-        "file": function.place.file,
-        "line": function.place.line,
+        **_place_json(function.place),
         "unit": instance.binary.command.unit,
         **_resources_json(figures),
         "spill_with_callees": instance.spill,
+        **dict.fromkeys(
+            () if function.has_known_spills else ("spill_stores", "spill_loads", "spill_with_callees")
+        ),
         "smem": figures.smem,
         "barriers": figures.barriers,
         "constant_banks": {str(bank): size for bank, size in figures.constant_banks},
         "instructions": instance.instructions,
         "main_loop": _loop_json(loop) if (loop := main_loop(function)) else None,
-        "before_linking": instance.binary.command.relocatable,
+        "before_linking": function.is_before_linking,
         "occupancy": launch_occupancy
         and {
             "percent": launch_occupancy.occupancy.percent,
@@ -45,10 +48,15 @@ def figures_json(instance: Instance) -> dict[str, object]:
     }
 
 
-def kernel_json(instance: Instance, outlines: Outlines) -> dict[str, object]:
+def kernel_json(
+    instance: Instance, outlines: Outlines, measured: KernelMeasurements | None = None
+) -> dict[str, object]:
     function, sources = instance.function, instance.binary.sources
     explanation = Explanation(function, sources, outlines) if function.code else None
+    by_line = measured.lines if measured else {}
+    costs = dict.fromkeys(by_line, LineCost()) | by_innermost_line(function, sources.system)
     return figures_json(instance) | {
+        **({"measured": _launch_json(measured)} if measured else {}),
         "lines": [
             {
                 **_place_json(place),
@@ -58,8 +66,10 @@ def kernel_json(instance: Instance, outlines: Outlines) -> dict[str, object]:
                 "spill_loads": cost.counts[Tag.SPILL_LOAD],
                 "local_stores": cost.counts[Tag.LOCAL_STORE],
                 "local_loads": cost.counts[Tag.LOCAL_LOAD],
+                **({"measured": _measure_json(by_line.get(place))} if measured else {}),
             }
-            for place, cost in sorted(by_innermost_line(function, sources.system).items())
+            for place, cost in sorted(costs.items())
+            if place.line
         ],
         "loops": explanation
         and [_place_json(each.place) | _loop_json(each.loop) for each in explanation.loops],
@@ -69,7 +79,34 @@ def kernel_json(instance: Instance, outlines: Outlines) -> dict[str, object]:
     }
 
 
+def _launch_json(measured: KernelMeasurements) -> dict[str, object]:
+    launch = measured.launch
+    return {
+        "gpu": launch.gpu,
+        "grid": launch.grid,
+        "block": launch.block,
+        "duration_ns": launch.nanoseconds,
+        "achieved_occupancy": launch.occupancy,
+        "samples": measured.total.samples,
+        "old": measured.is_old,
+    }
+
+
+def _measure_json(measure: Measure | None) -> dict[str, object] | None:
+    if measure is None:
+        return None
+    counts = (*measure.sectors, *measure.wavefronts)
+    memory = dict(zip(("sectors", "ideal_sectors", "wavefronts", "ideal_wavefronts"), counts, strict=True))
+    return {
+        "executed": measure.executed,
+        "samples": measure.samples,
+        "stalls": dict(measure.stalls),
+        **memory,
+    }
+
+
 def _place_json(place: Place | None) -> dict[str, object]:
+    place = place if place and place.line else None  # a built file may have no lines
     return {"file": place and place.file, "line": place and place.line}
 
 
@@ -200,14 +237,18 @@ def listing_json(
 
 
 def pressure_json(layer: Layer) -> list[dict[str, object]]:
-    rows: list[dict[str, object]] = []
+    rows: dict[int, dict[str, object]] = {}
     for line in sorted(layer.analysis.use_by_line):
         if (found := layer.analysis.cost_at(line)) and (moved := layer.map.forward(line)):
             use, cost = found
             if cost.live:
                 registers = use.function.resources.registers or cost.live
-                rows.append({"line": moved - 1, "live": cost.live, "registers": registers})
-    return rows
+                rows[moved] = {"line": moved - 1, "live": cost.live, "registers": registers}
+    for line, (kernel, measure) in layer.analysis.measured_lines.items():
+        if moved := layer.map.forward(line):
+            row = rows.setdefault(moved, {"line": moved - 1, "live": 0, "registers": 0})
+            row |= {"share": kernel.share(measure), "old": kernel.is_old}
+    return [rows[line] for line in sorted(rows)]
 
 
 def _names_json(symbol: str, arch: str | None) -> dict[str, object]:

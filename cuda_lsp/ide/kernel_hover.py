@@ -16,6 +16,7 @@ from cuda_lsp.ide.file_analysis import FileAnalysis
 from cuda_lsp.ide.groups import KernelGroup
 from cuda_lsp.ide.line_hover import local_line
 from cuda_lsp.ide.loop_text import intensity, loop_summary
+from cuda_lsp.ide.measured_text import measured_kernel_hover
 from cuda_lsp.ide.provenance import provenance
 from cuda_lsp.ide.register_text import peak_hover, spilled_text
 from cuda_lsp.ide.types import SEPARATOR, count, spill_sizes
@@ -41,9 +42,10 @@ def kernel_hover(analysis: FileAnalysis, group: KernelGroup) -> str:
     explanation = analysis.explain(function, binary) if function.code and analysis.has_lines else None
     title = f"**{md.code(short_name(instance.name, 100))}** on {binary.arch}"
     sections = [
-        title + (", before linking" if binary.command.relocatable else ""),
+        title + (", before linking" if function.is_before_linking else ""),
         SEPARATOR.join(_headline(instance)),
         _change(analysis, instance),
+        measured_kernel_hover(found) if (found := analysis.measured(function, binary)) else "",
         _occupancy(analysis, instance, explanation),
         *(_causes(analysis, instance, explanation) if explanation else ()),
         _instances(analysis, group),

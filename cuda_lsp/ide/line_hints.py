@@ -1,5 +1,6 @@
 """Hints on device functions and on single lines."""
 
+import re
 from collections.abc import Iterator
 
 from cuda_lsp.analysis.lines import CompiledFunction, LineCost, frames, peak
@@ -10,6 +11,7 @@ from cuda_lsp.ide.file_analysis import FileAnalysis
 from cuda_lsp.ide.hints import fit, function_label
 from cuda_lsp.ide.local_text import local_label
 from cuda_lsp.ide.loop_text import loop_parts
+from cuda_lsp.ide.measured_text import measured_label
 from cuda_lsp.ide.register_text import large_holders
 from cuda_lsp.ide.types import SEPARATOR, Hint, count
 from cuda_lsp.model.code import Tag
@@ -29,6 +31,12 @@ def line_hints(analysis: FileAnalysis, settings: Settings) -> list[Hint]:
         for line, label in _labels(analysis, use, settings):
             if label and analysis.shown_on(line) is use:
                 labels.setdefault(line, label)
+    for line, (kernel, measure) in analysis.measured_lines.items() if uses else ():
+        static = labels.get(line, "")
+        with_waste, show_all = not re.search("conflict|sector", static), settings.line_hints is LineHints.ALL
+        if measured := measured_label(kernel, measure, with_waste=with_waste, show_all=show_all):
+            parts = [measured, *static.split(SEPARATOR)]
+            labels[line] = SEPARATOR.join(fit(parts, parts[:1:-1], settings.hint_width)[0])
     return [Hint(line, label) for line, label in labels.items() if line not in analysis.group_by_line]
 
 

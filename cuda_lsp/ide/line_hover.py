@@ -15,6 +15,7 @@ from cuda_lsp.ide.file_analysis import FileAnalysis
 from cuda_lsp.ide.line_hints import loops_by_line
 from cuda_lsp.ide.local_text import subject, why
 from cuda_lsp.ide.loop_text import loop_hover, mix_lines
+from cuda_lsp.ide.measured_text import measured_line_hover
 from cuda_lsp.ide.register_text import large_holders, peak_hover, spilled_text
 from cuda_lsp.ide.types import accesses, count, spill_sizes
 from cuda_lsp.isa.instruction import parse_mnemonic
@@ -33,8 +34,9 @@ _CAUSES = {
 
 
 def line_hover(analysis: FileAnalysis, line: int) -> str:
+    measured = measured_line_hover(*found) if (found := analysis.measured_lines.get(line)) else ""
     if (use := analysis.shown_on(line)) is None:
-        return ""
+        return measured
     explanation, here = analysis.explain(use.function, use.binary), Place(analysis.path, line)
     sections = []
     if loops := loops_by_line(explanation, analysis.path).get(line):
@@ -59,7 +61,7 @@ def line_hover(analysis: FileAnalysis, line: int) -> str:
         sections.insert(
             0 if is_wasteful else len(sections), access_hover(analysis.accesses(instance), placed)
         )
-    return "\n\n".join(sections)
+    return "\n\n".join(filter(None, [measured, *sections]))
 
 
 def local_line(explanation: Explanation, local: Local, here: str) -> str:

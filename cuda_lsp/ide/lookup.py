@@ -10,10 +10,10 @@ from cuda_lsp.model.binary import Binary, Function
 from cuda_lsp.syntax.names import parse_name, short_name
 
 
-def is_named(function: Function, pattern: str) -> bool:
+def is_named(symbol: str, pattern: str) -> bool:
     """By a glob on any of its names: bare, qualified, with its template arguments, or mangled."""
-    name = parse_name(function.symbol)
-    spellings = (function.symbol, name.base, name.qualified, name.instance, short_name(name, 1000))
+    name = parse_name(symbol)
+    spellings = (symbol, name.base, name.qualified, name.instance, short_name(name, 1000))
     return any(fnmatchcase(each.replace(" ", ""), pattern.replace(" ", "")) for each in spellings)
 
 

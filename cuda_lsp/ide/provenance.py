@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from cuda_lsp.ide import markdown as md
 from cuda_lsp.ide.types import count
-from cuda_lsp.model.binary import Binary
+from cuda_lsp.model.binary import Binary, Link
 from cuda_lsp.model.command import ROUTINE_DROPS, Command, Cure, UnreadBuild
+from cuda_lsp.syntax.names import readable
 
 _MAX_DROPPED, _MAX_FLAGS_LENGTH = 8, 400
 
@@ -39,8 +40,6 @@ def flag_notes(command: Command) -> Iterator[str]:
 
 def caveats(command: Command) -> Iterator[str]:
     yield from flag_notes(command)
-    if command.relocatable:
-        yield "These figures are from before linking: calls into other units can raise them."
     if command.debug_dropped:
         yield "The build itself uses -G and is unoptimised. These figures are without it; keepDebug keeps it."
     for compiler in command.untrusted:
@@ -57,6 +56,7 @@ def notes(binary: Binary) -> list[str]:
     )
     tiles = (f"{name} is a tile kernel, and those are not analysed." for name, _ in binary.tile_kernels)
     return [
+        *_linking(binary),
         *caveats(binary.command),
         *dropped,
         *tiles,
@@ -66,6 +66,20 @@ def notes(binary: Binary) -> list[str]:
     ]
 
 
+def _linking(binary: Binary) -> Iterator[str]:
+    link = binary.link or Link()
+    if any(each.is_before_linking for each in binary.kernels):
+        missing = sorted({readable(name) for each in link.kernels.values() for name in each.undefined})
+        causes = [f"No unit defines {', '.join(missing[:5])}"] * bool(missing) + [link.problem.rstrip(".")]
+        why = "".join(f" {each[0].upper()}{each[1:]}." for each in causes if each)
+        yield f"Some figures are from before linking: calls into other units can raise them.{why}"
+    if link.units:
+        names = ", ".join(map(os.path.basename, link.units[:8]))
+        yield f"Linked with {names}{', …' * (len(link.units) > 8)}."
+    if link.kernels and binary.command.link_time_optimised:
+        yield "The figures are those of -dlto. The lines and the listing are from before it."
+
+
 def _unknown_launches(binary: Binary) -> Iterator[str]:
     if binary.host and binary.host.problem:
         yield f"Launches are not known: {binary.host.problem.rstrip('.')}."
@@ -73,7 +87,9 @@ def _unknown_launches(binary: Binary) -> Iterator[str]:
 
 def provenance(binary: Binary) -> Iterator[str]:
     command = binary.command
-    yield from map(md.plain, (*binary.limitations, *_unknown_launches(binary), *caveats(command)))
+    yield from map(
+        md.plain, (*_linking(binary), *binary.limitations, *_unknown_launches(binary), *caveats(command))
+    )
     flags = " ".join([f"-arch={binary.arch}", *flags_of(command)])
     flags = flags if len(flags) <= _MAX_FLAGS_LENGTH else f"{flags[:_MAX_FLAGS_LENGTH]}…"
     unit = md.code(os.path.basename(command.unit))

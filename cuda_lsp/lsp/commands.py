@@ -161,6 +161,9 @@ class Commands:
             raise UserError("This file has no build file that is still to be read.")
         await self._session.builds.read(build)
 
+    async def load_profile(self, given: Arguments) -> None:
+        await self._session.profiles.use(given.path or None)
+
     async def show_config(self, given: Arguments) -> None:
         document = self._document(given)
         self.views.show(self._session.workspace.project.config_path((document.unit or document).path))
@@ -213,8 +216,13 @@ class Commands:
             return None
         layer, key, use = found
         texts = self._session.texts() | {layer.analysis.path: layer.analysis.text}
-        read = partial(text_of, texts=texts)
-        return layer, key, use, await asyncio.to_thread(listing, use.function, use.binary, given.kind, read)
+        read, measured = partial(text_of, texts=texts), layer.analysis.measured(use.function, use.binary)
+        return (
+            layer,
+            key,
+            use,
+            await asyncio.to_thread(listing, use.function, use.binary, given.kind, read, measured),
+        )
 
     async def _pick(self, title: str, name: str, choices: Sequence[Choice]) -> None:
         if chosen := await self.views.pick(title, name, choices):
@@ -233,6 +241,7 @@ HANDLERS: dict[str, Callable[[Commands, Arguments], Awaitable[object]]] = {
     "tune": Commands.tune,
     "pad": Commands.pad,
     "readBuild": Commands.read_build,
+    "loadProfile": Commands.load_profile,
     "showConfig": Commands.show_config,
     "doctor": Commands.doctor,
     "kernels": Commands.kernels,

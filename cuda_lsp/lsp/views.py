@@ -27,6 +27,7 @@ class Arguments(Struct, frozen=True, omit_defaults=True):
     instance: str | None = None
     arch: str | None = None
     unit: str | None = None
+    path: str | None = None
     to: Literal["now", "HEAD"] = "now"
     kind: ListingKind = ListingKind.SASS
     text: str = ""

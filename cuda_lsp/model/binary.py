@@ -60,6 +60,7 @@ class LinkEffect(StrEnum):
     STACK = "stack"
     SPILLS = "spills"
     SHARED_MEMORY = "shared memory"
+    CODE = "machine code"  # under -dlto the linker's is another, and only its figures are read
 
 
 type Block = tuple[int, int, int]
@@ -96,6 +97,11 @@ class Function(Struct, frozen=True):
     has_bounded_stack: bool = True
     directives: Directives = Directives()
     parameters: tuple[Parameter, ...] = ()
+    has_known_spills: bool = True  # an older cubin does not mark them
+
+    @property
+    def is_before_linking(self) -> bool:
+        return bool(self.link_effects - {LinkEffect.CODE})
 
     @property
     def place(self) -> Place:
@@ -153,6 +159,23 @@ class HostCode(Struct, frozen=True):
     is_stale: bool = False  # it is of an earlier text
 
 
+class LinkedKernel(Struct, frozen=True):
+    resources: Resources | None  # as nvlink prints them
+    optimised: FunctionFigures | None  # under -dlto, what ptxas printed instead
+    callees: tuple[FunctionFigures, ...]
+    undefined: tuple[str, ...]
+    errors: tuple[str, ...]
+
+
+class Link(Struct, frozen=True):
+    """What the device linker made of a unit."""
+
+    kernels: dict[str, LinkedKernel] = {}  # by symbol
+    units: tuple[str, ...] = ()  # the others
+    files: frozenset[str] = frozenset()  # whose change can change it
+    problem: str = ""
+
+
 class Stage(IntEnum):
     PREVIEW = 0  # one instance, compiled with the others left out
     SOME_FIGURES = 1  # every instance of the kernel under edit
@@ -194,11 +217,13 @@ class Binary(Struct, frozen=True):
     messages: tuple[Message, ...] = ()
     module: ModuleFigures = ModuleFigures()
     host: HostCode | None = None  # from a pass of its own, which comes later
+    link: Link | None = None  # so does this; it is set once the functions have its figures
     blocks: dict[str, Block] = {}  # by symbol: the shape that a comment or a setting states
     # For a library's kernel template, the user's line that first instantiates it.
     sites: tuple[tuple[Place, Place], ...] = ()
     tile_kernels: tuple[tuple[str, Place], ...] = ()  # another compiler's: they have no figures
     shortcuts: frozenset[Shortcut] = frozenset()  # those that no audit has confirmed
+    is_built: bool = False  # it was read from a file
     failed: bool = False
     limitations: tuple[str, ...] = ()  # what could not be had, and why
     remarks: tuple[str, ...] = ()  # what else a reader of its figures must know

@@ -210,6 +210,12 @@ class Project:
         self._named[path] = DatabaseLocation(path, os.path.dirname(path), True)
         return units
 
+    def units_near(self, unit: str) -> list[str]:
+        """The others that the build lists, else the .cu files. The nearest come first."""
+        around = self._surroundings(unit)
+        units = self._listed_units(around) or set(self._sources(around, (".cu",)))
+        return sorted(units - {unit}, key=lambda each: (-shared_depth(each, unit), each))
+
     def top(self, path: str) -> str:
         """The folder of the project that holds a file."""
         holding = (each for each in self._surroundings(path).workspace if is_within(path, each))

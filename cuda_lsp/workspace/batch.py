@@ -9,9 +9,10 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cuda_lsp.backends.toolchain import find_disassemblers
-from cuda_lsp.host.environment import safe_environment
+from cuda_lsp.analysis.linked import linked
+from cuda_lsp.binaries.containers import is_built
 from cuda_lsp.host.files import is_within, read_source, shown_path
+from cuda_lsp.host.processes import Priority
 from cuda_lsp.ide.diagnostics.compile import advised
 from cuda_lsp.ide.file_analysis import FileAnalysis
 from cuda_lsp.ide.provenance import unread_note
@@ -21,12 +22,14 @@ from cuda_lsp.model.binary import Binary, HostCode
 from cuda_lsp.model.compile_input import CompileInput
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.syntax.annotations import may_be_annotated
+from cuda_lsp.workspace import built_files
 from cuda_lsp.workspace.dependencies import files_behind, include_folders
 from cuda_lsp.workspace.launches import with_launches
+from cuda_lsp.workspace.linking import link_of
+from cuda_lsp.workspace.profiles import matched
 from cuda_lsp.workspace.source_file import SourceFile
 from cuda_lsp.workspace.unit_search import UnitSearch
 from cuda_lsp.workspace.workspace import Workspace
-lazy from cuda_lsp.binaries.built import read_cubin
 
 _MAX_ERRORS = 10
 _CAUSE = "command"
@@ -50,7 +53,7 @@ def files_of(workspace: Workspace, paths: Sequence[str]) -> list[str]:
     found = []
     for given in paths:
         path, project = workspace.real_path(given), workspace.project
-        if os.path.isdir(path) or path.endswith(".json"):
+        if (os.path.isdir(path) or path.endswith(".json")) and not is_built(path):
             if not (
                 units := project.contents(path).units if os.path.isdir(path) else project.use_database(path)
             ):
@@ -65,24 +68,19 @@ def disk_text(path: str) -> str:
     return read_source(path) or ""
 
 
-def is_built(path: str) -> bool:
-    return path.endswith(".cubin")
-
-
 async def read(
-    workspace: Workspace,
-    path: str,
-    on_start: Callable[[CompileInput], object] = lambda _: None,
-    *,
-    launches: bool = True,
+    workspace: Workspace, path: str, is_wanted: Callable[[str], bool] = bool, *, launches: bool = True
 ) -> Analysed:
-    """A built file as it is, or a source file compiled."""
+    """A built file as it is, with the symbols that are wanted, or a source file compiled."""
     if not is_built(path):
-        return await analyse(workspace, path, on_start=on_start, launches=launches)
+        return await analyse(workspace, path, launches=launches)
+    result = Analysed(path, [], [])
     try:
-        return Analysed(path, [workspace.with_blocks(await _read_cubin(workspace, path), {})], [])
+        async for binary in built_files.binaries(workspace, path, is_wanted):
+            result.binaries.append(binary)
     except UserError as error:
-        return Analysed(path, [], [str(error)])
+        result.errors.append(str(error))
+    return result
 
 
 async def analyse(
@@ -125,9 +123,10 @@ async def compile_all(
 
         try:
             given, binary = await workspace.guesser.compile(given, compile_once)
-            if passes and binary.kernels:
-                return await with_launches(workspace, given, binary, await passes[0])
-            return binary
+            if not (passes and binary.kernels):
+                return binary
+            binary = linked(binary, await link_of(workspace, given, binary, Priority.FOREGROUND))
+            return await with_launches(workspace, given, binary, await passes[0])
         finally:
             for each in passes:
                 each.cancel()
@@ -159,9 +158,10 @@ def snapshots(
         if any(is_within(file, each) for each in include_folders(binary.command))
     }
     others = sorted((sources.own.keys() | vendored) - {path}) if path == binary.command.unit else []
-    for file in others if is_built(path) else [path, *others]:
+    for file in others if binary.is_built else [path, *others]:
         text = disk_text(file)
-        if file == path or (file in holding and sources.is_users(file)) or may_be_annotated(text):
+        is_shown = file in holding and sources.is_users(file) and (text or not binary.is_built)
+        if file == path or is_shown or may_be_annotated(text):
             analysis = FileAnalysis(
                 file,
                 text,
@@ -169,19 +169,9 @@ def snapshots(
                 policy=workspace.project.policy_for(file),
                 text_of=disk_text,
                 alone=alone,
+                profile=matched(workspace.profile, binary),
             )
             yield workspace.snapshot(SourceFile(file, text, Rendered(analysis, workspace.settings)))
-
-
-async def _read_cubin(workspace: Workspace, path: str) -> Binary:
-    runner, environment = workspace.compiler.runner, safe_environment(workspace.project.barred_folders(path))
-    folder = runner.scratch.folder()
-    return await read_cubin(
-        path,
-        find_disassemblers((), environment),
-        folder,
-        lambda argv, listing: runner.run(argv, folder, environment, rank=(0, 0), stdout=listing),
-    )
 
 
 async def _inputs(

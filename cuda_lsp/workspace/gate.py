@@ -15,6 +15,7 @@ from typing import NamedTuple, Protocol
 from msgspec import Struct, field
 
 from cuda_lsp.analysis.instances import instances_of
+from cuda_lsp.binaries.containers import is_built
 from cuda_lsp.host.files import read_source, shown_path
 from cuda_lsp.ide import expectations
 from cuda_lsp.ide.lookup import is_named
@@ -25,7 +26,7 @@ from cuda_lsp.model.binary import Binary, Place
 from cuda_lsp.model.diagnostic_code import DiagnosticCode
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.settings import ExpectRule
-from cuda_lsp.workspace import batch
+from cuda_lsp.workspace import batch, built_files
 from cuda_lsp.workspace.gate_scope import Expectation, Scope, expectations_in
 from cuda_lsp.workspace.workspace import Workspace
 
@@ -69,6 +70,8 @@ class Gate:
         self._cut_short: set[str] = set()
 
     async def check(self, paths: Sequence[str], shard: Shard) -> Verdict:
+        if built := [each for each in paths if is_built(each)]:
+            return await self._check_built(built, [each for each in paths if each not in built], shard)
         verdict, scope = self._verdict, Scope(self._workspace, paths)
         await self._add_includers(scope)
         units = sorted(scope.units)
@@ -85,6 +88,34 @@ class Gate:
             verdict.notes.append(
                 f"Not checked, as no database lists them: {count(len(left_out), '.cu file')}."
             )
+        return self._closed(pending)
+
+    async def _check_built(self, paths: Sequence[str], sources: Sequence[str], shard: Shard) -> Verdict:
+        """Nothing is compiled. The sources in scope are those that are named, and those of the code."""
+        if shard.total > 1:
+            raise UserError("--shard is for sources. Built files are checked whole.")
+        pending = Scope(self._workspace, sources).expectations() if sources else []
+        await self._for_each(list(map(self._workspace.real_path, paths)), self._hold_built)
+        pending += (each for file in sorted(self._read) for each in expectations_in(file))
+        if not (pending or self._reached or self._verdict.errors):
+            self._verdict.errors.append(
+                "No expectation reaches this code. Build it with -lineinfo, and check it from its sources."
+            )
+        return self._closed(pending)
+
+    async def _hold_built(self, path: str) -> None:
+        workspace, verdict = self._workspace, self._verdict
+        verdict.files.append(path)
+        try:
+            async for binary in built_files.binaries(workspace, path, bool):
+                verdict.kernels += len(binary.kernels)
+                verdict.notes += (f"{shown_path(path)}: {note}" for note in notes(binary))
+                self._evaluate(binary, list(batch.snapshots(workspace, path, binary)))
+        except UserError as error:
+            verdict.errors.append(str(error))
+
+    def _closed(self, pending: Iterable[Expectation]) -> Verdict:
+        verdict = self._verdict
         if not verdict.errors:  # which would be the cause
             verdict.broken += filter(None, (self._unreached(each) for each in pending))
         verdict.files, verdict.expectations = sorted(verdict.files), len(self._reached)
@@ -162,13 +193,14 @@ class Gate:
             symbols = [each.function.symbol for group in analysis.groups for each in group.everywhere]
             held.update((rule, symbol) for rule in analysis.policy.expectations for symbol in symbols)
         # A rule holds every kernel of its units, also one that is shown on no line of the project.
-        of_the_unit = self._workspace.project.policy_for(binary.command.unit).expectations
+        near = os.path.join(os.getcwd(), "unit") if binary.is_built else binary.command.unit
+        of_the_unit = self._workspace.project.policy_for(near).expectations
         rules = {*of_the_unit, *(rule for rule, _ in held)}
         for instance in instances_of(binary) if rules else ():
             function = instance.function
             for rule in rules:
                 is_held = (rule, function.symbol) in held
-                if is_named(function, rule.kernel) and (is_held or rule in of_the_unit):
+                if is_named(function.symbol, rule.kernel) and (is_held or rule in of_the_unit):
                     self._reached.add(rule)
                     problems = () if is_held else expectations.rule_problems(rule, [instance])
                     broken += (Failure(function.place.file, function.place.line, each) for each in problems)

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from cuda_lsp.analysis.launch_limits import Cause
 from cuda_lsp.analysis.launching import Launches, carried_over
+from cuda_lsp.analysis.linked import linked
 from cuda_lsp.host.files import text_of
 from cuda_lsp.model.binary import Binary, HostCode, Place
 from cuda_lsp.model.compile_input import CompileInput
@@ -27,7 +28,7 @@ def with_last_launches(result: Result, path: str, text: str) -> Binary:
     if last is None:
         return binary
     if last.generation == result.generation:
-        return replace(binary, host=last.binary.host)
+        return linked(replace(binary, host=last.binary.host), last.binary.link)
     lines = LineMap(last.input.texts.get(path, text).split("\n"), text.split("\n"))
 
     def move(place: Place) -> Place | None:

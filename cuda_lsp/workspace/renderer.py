@@ -7,6 +7,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from cuda_lsp.analysis.linked import linked
 from cuda_lsp.host.files import text_of
 from cuda_lsp.host.processes import Priority
 from cuda_lsp.ide.diagnostics.rule import Basis
@@ -23,6 +24,8 @@ from cuda_lsp.settings import FilePolicy
 from cuda_lsp.workspace import last_known, what_if
 from cuda_lsp.workspace.document import Document, DocumentResult
 from cuda_lsp.workspace.launches import with_last_launches, with_launches
+from cuda_lsp.workspace.linking import link_of
+from cuda_lsp.workspace.profiles import matched
 from cuda_lsp.workspace.revision import Revision
 from cuda_lsp.workspace.scheduler import Result, Scheduler, Unit
 from cuda_lsp.workspace.workspace import Workspace
@@ -162,6 +165,8 @@ class Renderer:
         baseline = document.baseline_for(entry.result.binary)
         if baseline and entry.result.binary.stage == Stage.PREVIEW:
             baseline = document.baseline_preview(entry.result.binary)
+        if baseline and binaries[0].link:  # like with like
+            baseline = linked(baseline, baseline.link) if baseline.link else None
         analysis = FileAnalysis(
             document.path,
             entry.text,
@@ -172,6 +177,7 @@ class Renderer:
             baseline=baseline and replace(baseline, blocks=binaries[0].blocks),
             baseline_text=then.texts.get(document.path) if (then := document.baseline_input) else None,
             alone=entry.alone,
+            profile=matched(self._workspace.profile, binaries[0]),
             refused=dict(entry.result.unit.refused),
         )
         return Rendered(analysis, self._workspace.settings).prepare()
@@ -215,7 +221,9 @@ class Renderer:
 
     async def _with_launches(self, given: CompileInput, binary: Binary) -> Binary:
         host = await self._workspace.compiler.host_code(given, Priority.BACKGROUND)
-        return await with_launches(self._workspace, given, binary, host)
+        link = await link_of(self._workspace, given, binary, Priority.BACKGROUND)
+        # The link is only kept here. It is applied when the result is drawn.
+        return replace(await with_launches(self._workspace, given, binary, host), link=link)
 
     def _extend(self, document: Document, entry: DocumentResult, analysis: FileAnalysis) -> None:
         unit, compiler = entry.result.unit, self._workspace.compiler
@@ -247,7 +255,7 @@ class Renderer:
             self._scheduler.extra(unit, ("baseline", id(texts)), compile_baseline)
         elif baseline.host is None and baseline.kernels and host and not host.is_stale:
             if baseline.sources.own == analysis.binary.sources.own:
-                document.baseline = replace(baseline, host=host)
+                document.baseline = replace(baseline, host=host, link=analysis.binary.link)
             elif then := document.baseline_input:
                 name = "baseline's launches", id(baseline)
                 self._scheduler.extra(unit, name, partial(launch_baseline, baseline, then))

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -24,6 +25,7 @@ from cuda_lsp.workspace.notifications import Notifications
 from cuda_lsp.workspace.renderer import Renderer
 from cuda_lsp.workspace.scheduler import Callbacks, Result, Scheduler, Unit
 from cuda_lsp.workspace.unit_search import UnitSearch
+from cuda_lsp.workspace.watched_profile import WatchedProfile
 from cuda_lsp.workspace.workspace import Workspace
 
 _DISK_DELAY, _OTHER_UNIT_DELAY = 0.1, 1.0
@@ -56,6 +58,7 @@ class Session:
         self.configured = asyncio.Event()  # nothing compiles before the client's settings are known
         self.notifications = Notifications(client.tell)
         self._client = client
+        self.profiles = WatchedProfile(self.workspace, self._on_profile, client.tell)
         self.builds = BuildQuestions(self.workspace, client.ask, client.tell, self.recompile)
         self._watcher = Watcher(self._on_disk_change)
         self._questions: dict[str, asyncio.Task[None]] = {}
@@ -135,11 +138,13 @@ class Session:
             self.workspace.settings = settings
             for document in self.documents.values() if old != settings else ():
                 self.renderer.redraw(document)
-            return
-        self.shown_arch = self.shown_arch if old.archs == settings.archs else None
-        self.notifications.reset()
-        self.workspace.configure(roots, settings)
-        self.recompile("new settings")
+        else:
+            self.shown_arch = self.shown_arch if old.archs == settings.archs else None
+            self.notifications.reset()
+            self.workspace.configure(roots, settings)
+            self.recompile("new settings")
+        if old.profile != settings.profile:
+            self.profiles.choose(settings.profile)
 
     def recompile(self, cause: str) -> None:
         for unit in self.scheduler.units.values():
@@ -172,20 +177,32 @@ class Session:
         own = (
             task for each in self.documents.values() for task in (each.attaching, *each.rendering.values())
         )
-        return [task for task in own if task and not task.done()]
+        return [task for task in (*own, self.profiles.loading) if task and not task.done()]
 
     def shut_down(self) -> None:
         for uri in list(self.documents):
             self.close(uri)
         self._watcher.close()
         self.builds.close()
+        self.profiles.close()
         self.workspace.compiler.close()
 
     def texts(self) -> dict[str, str]:
         return {document.path: document.text for document in self.documents.values()}
 
+    def _on_profile(self) -> None:
+        self._watch(Unit(""))
+        for document in self.documents.values():
+            self.renderer.redraw(document)
+
     def _on_drawn(self, document: Document) -> None:
         self._client.changed(document)
+        links = (each.binary.link for each in document.unit.launched.values()) if document.unit else ()
+        if document.unit and (
+            new := {file for each in links if each for file in each.files} - document.unit.files
+        ):
+            document.unit.files |= new
+            self._watch(document.unit)
         # Until the cursor is known, the kernel with the most instances is the likeliest.
         unit, figures = document.unit, self.snapshot(document).figures
         if unit and unit.focus and unit.focus.path == document.path and unit.focus.symbol is None and figures:
@@ -312,6 +329,8 @@ class Session:
                 self.scheduler.schedule(unit, cause, delay, priority=priority)
 
     def _on_disk_change(self, paths: set[str]) -> None:
+        if self.profiles.path in paths:
+            self.profiles.reload()
         # For an open file the editor's text counts.
         if paths := paths - self.texts().keys():
             self._invalidate(paths, _DISK_DELAY, by_name=True)
@@ -329,7 +348,8 @@ class Session:
         commands = (given.command for unit in units for given in unit.inputs[:1])
         folders = {folder for command in commands for folder in include_folders(command)}
         read = changed.latest.binary.sources.own.keys() if changed.latest else set[str]()
-        self._watcher.want({path for unit in units for path in unit.files}, folders, read, changed.started_ns)
+        files = {*(path for unit in units for path in unit.files), *filter(None, [self.profiles.path])}
+        self._watcher.want(files, folders, read, changed.started_ns or time.time_ns())
 
     async def _ask_trust(self, compiler: str) -> None:
         question = f"The compiler {compiler} is inside this folder. Trust it and run it?"

@@ -16,6 +16,7 @@ from cuda_lsp.ide.stated_blocks import stated_blocks
 from cuda_lsp.model.binary import Binary, Sources
 from cuda_lsp.model.compile_input import CompileInput
 from cuda_lsp.model.errors import UserError
+from cuda_lsp.model.profile import Profile
 from cuda_lsp.project.project import Project
 from cuda_lsp.project.sources import CUDA_ENDINGS, HOST_ENDINGS
 from cuda_lsp.project.targets import configured_targets
@@ -32,6 +33,7 @@ _MAX_PREPROCESSED = 40  # units, in the search for one includer
 class Workspace:
     def __init__(self, roots: Sequence[str], settings: Settings, *, is_editors: bool = False) -> None:
         self.trust = Trust()
+        self.profile: Profile | None = None
         self._links: dict[str, str] = {}
         self.compiler = Compiler(settings, is_editors=is_editors)
         self.configure(roots, settings)

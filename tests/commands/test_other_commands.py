@@ -39,7 +39,7 @@ def test_doctor_names_the_tools_and_what_was_dropped(figures_only, cli, put):
         (["a.cu", "--arch", "fast"], "not an architecture"),
         (["a.cu", "--nvcc", "/nowhere/nvcc"], "/nowhere/nvcc"),
         (["a.cu", "--set", "jobs=many"], "jobs"),
-        (["b.cu"], "compile_commands.json, or add -I"),
+        (["b.cu"], "add -I to flags"),
         (["c.h"], "no CUDA unit includes it"),
     ],
 )

@@ -30,7 +30,7 @@ class HeldFile:
         self.preamble: Preamble | None = None
         self.exact: list[HeldFrontEnd] = []
         self.previews: list[HeldFrontEnd] = []
-        self.may_keep_spares = (os.process_cpu_count() or 1) > 1
+        self.spares = 2 if (os.process_cpu_count() or 1) > 1 else 0  # one of each kind
         self.filling: asyncio.Task[None] | None = None
         self.expiry: asyncio.Task[None] | None = None
 
@@ -38,12 +38,15 @@ class HeldFile:
         own = self.preamble.memory() if self.preamble else 0
         return own + sum(each.child.memory() for each in (*self.exact, *self.previews))
 
-    def drop_spares(self) -> bool:
-        spares = [*self.exact[1:], *self.previews[1:]]
-        self.may_keep_spares, self.exact[1:], self.previews[1:] = False, [], []
-        for each in spares:
-            each.close()
-        return bool(spares)
+    def drop_a_spare(self) -> bool:
+        """The preview's goes last, since that is the hint which the user waits for."""
+        if self.spares:
+            self.spares -= 1
+            waiting = self.exact if self.spares else self.previews
+            while len(waiting) > 1:
+                waiting.pop().close()
+            return True
+        return False
 
     def close(self) -> None:
         for task in filter(None, (self.filling, self.expiry)):
@@ -76,8 +79,10 @@ class PreamblePool:
             held.preamble = Preamble(job, plan, focus)
         for task in filter(None, (held.filling, held.expiry)):
             task.cancel()
-        has_room = held.may_keep_spares and psutil.virtual_memory().available > _ROOM_FOR_SPARES
-        held.filling = asyncio.create_task(_fill(held, job, previewer, 1 + (is_at_rest and has_room)))
+        has_room = psutil.virtual_memory().available > _ROOM_FOR_SPARES
+        held.filling = asyncio.create_task(
+            _fill(held, job, previewer, held.spares * (is_at_rest and has_room))
+        )
         held.expiry = asyncio.create_task(self._expire(key, job))
         return self._pause(False)
 
@@ -138,7 +143,7 @@ class PreamblePool:
                     await asyncio.sleep(_STEADY_SECONDS if used == before else _GROWING_SECONDS)
                     before = used
                     while (used := await self._memory()) > settings.held_memory_mb << 20 and self._held:
-                        if not any(each.drop_spares() for each in self._held.values()):
+                        if not any(each.drop_a_spare() for each in self._held.values()):
                             self._release(next(iter(self._held)))
         self._release(key)
 
@@ -147,11 +152,11 @@ class PreamblePool:
         return await asyncio.to_thread(lambda: sum(each.memory() for each in held))
 
 
-async def _fill(held: HeldFile, job: Job, previewer: Previewer | None, count: int) -> None:
+async def _fill(held: HeldFile, job: Job, previewer: Previewer | None, spares: int) -> None:
     preamble, plan = held.preamble, job.tools.plan
     assert preamble and plan
 
-    def fill(waiting: list[HeldFrontEnd], text: bytes, warming: bytes = b"") -> None:
+    def fill(waiting: list[HeldFrontEnd], count: int, text: bytes, warming: bytes = b"") -> None:
         for each in waiting:
             if not each.has_read(text, bool(warming)):
                 each.close()
@@ -162,6 +167,6 @@ async def _fill(held: HeldFile, job: Job, previewer: Previewer | None, count: in
     # After a failure nothing is held, and the usual way reports the cause.
     with contextlib.suppress(OSError, UserError, Restart):
         if preamble.is_waiting:
-            fill(held.exact, preamble.marked)
+            fill(held.exact, 1 + (spares > 1), preamble.marked)
             if previewer:
-                fill(held.previews, *await previewer.text_to_hold(job, preamble))
+                fill(held.previews, 1 + (spares > 0), *await previewer.text_to_hold(job, preamble))

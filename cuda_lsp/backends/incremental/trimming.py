@@ -11,9 +11,8 @@ from cuda_lsp.syntax.preprocessed import OwnCode, marker_before
 
 _INSTANTIATION = re.compile(r"(?:extern\s+)?template\s*[^\s<]")
 _TEMPLATE = re.compile(r"\btemplate\s*<\s*[^\s>]")
-_ONLY_FOR_KERNELS = re.compile(
-    r"\binline\b|__attribute__(\()\((?:global|grid_constant|launch_bounds|maxnreg|cluster_dims|block_size)\b"
-)
+_KERNEL_ATTRIBUTES = "global|grid_constant|launch_bounds|maxnreg|cluster_dims|block_size"
+_ONLY_FOR_KERNELS = re.compile(rf"\binline\b|__attribute__(\()\((?:{_KERNEL_ATTRIBUTES})\b")
 _NOT_A_MARKER = re.compile(rb"(?m)^(?!# \d).+")
 
 
@@ -34,7 +33,7 @@ def instantiation(name: Name) -> bytes:
 
 
 def warming(text: bytes, code: OwnCode, name: Name) -> tuple[int, bytes] | None:
-    """Where the kernel starts, and a copy of it that is instantiated on the spot, as its result is deduced."""
+    """Where the kernel starts, and a copy whose deduced result has it instantiated on the spot."""
     found = [each for each in code.declarations if each.name == name.base]
     if len(found) != 1:
         return None
