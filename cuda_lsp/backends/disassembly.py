@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 from collections.abc import Awaitable, Callable, Sequence
 from typing import IO
 
@@ -21,6 +22,7 @@ from cuda_lsp.model.binary import Place
 from cuda_lsp.model.code import Chain, Code
 from cuda_lsp.model.errors import Fault
 
+_SHORT = "short.cubin"
 _NOTHING_BY_LINE = "so nothing is known about single lines"
 
 
@@ -70,8 +72,12 @@ class Disassembly:
     async def _read_live(self, cubin: Cubin, lines: Awaitable[None]) -> None:
         symbols = {each.symbol for each in cubin.slices}
 
-        def read(symbol: str, text: str) -> None:
-            if symbol in symbols and (code := self._results[symbol].code):
+        names = await asyncio.to_thread(
+            lambda: cubin.file.write_with_short_names(os.path.join(cubin.folder, _SHORT))
+        )
+
+        def read(listed: str, text: str) -> None:
+            if (symbol := names.get(listed, listed)) in symbols and (code := self._results[symbol].code):
                 code = with_live_registers(code, nvdisasm.parse_live(text))
                 self._results[symbol] = replace(self._results[symbol], code=code)
 
@@ -102,7 +108,7 @@ class Disassembly:
     ) -> IO[bytes]:
         return await disassembler.disassemble(
             programs,
-            [*flags, CUBIN],
+            [*flags, _SHORT if step is Step.LIVE else CUBIN],
             cubin.folder,
             lambda argv, listing: self._job.run(argv, cubin.folder, step, listing),
         )

@@ -1,10 +1,12 @@
 """A cubin on disk as a Binary, with no source compiled and no PTX."""
 
 import asyncio
+import contextlib
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import batched
 
 from msgspec.structs import replace
 
@@ -42,6 +44,7 @@ from cuda_lsp.model.figures import FunctionFigures, Resources
 from cuda_lsp.syntax import source
 
 _TARGET = re.compile(rb'\.target\s+sm_(\w+)|"[^"]*?\bEF_CUDA_SM(\d+)')
+_BATCH_BYTES = 1 << 20  # of code; nvdisasm takes some 300 times as much memory
 _FIRST_TO_MARK_SPILLS = 12, 9
 _UNBOUNDED_STACK = 0xFFFFFFFF
 _NO_LINES = "It has no line information. Build it with -lineinfo."
@@ -55,8 +58,10 @@ async def read_cubin(
     programs: Sequence[str],
     scratch: str,
     run: RunTool,
+    *,
+    with_live: bool,
 ) -> Binary:
-    """`here` gives this machine's path for a source of the build."""
+    """`here` gives this machine's path for a source. With sources, live registers are always read."""
     path, name = code.owner, shown_path(code.owner) + f" ({code.origin})" * (code.path != code.owner)
     cubin = await asyncio.to_thread(CubinFile, code.path, name)
     wanted, functions = set(filter(is_wanted, cubin.functions)), dict[str, Function]()
@@ -65,42 +70,51 @@ async def read_cubin(
         raise Fault(f"{name} is not a whole cubin: it has no symbols.")
     if not wanted:
         return Binary(command, "", cubin.toolkit, Stage.COMPLETE, Sources({}, frozenset()), is_built=True)
-    indexes = (
-        [str(cubin.symbol_indexes[each]) for each in wanted] if len(wanted) < len(cubin.functions) else []
-    )
-    chosen = [*(["-fun", ",".join(indexes)] if indexes else ()), code.path]
+    targets: list[str] = []
 
     def read_lines(symbol: str, text: str) -> None:
         if symbol in wanted:
             functions[symbol] = _function(cubin, symbol, nvdisasm.parse_function(text), path, here)
 
     def read_live(symbol: str, text: str) -> None:
-        if (function := functions.get(symbol)) and function.code:
+        if (function := functions.get(names.get(symbol, symbol))) and function.code:
             code = with_live_registers(function.code, nvdisasm.parse_live(text))
-            functions[symbol] = replace(function, assembled=replace(function.assembled, code=code))
+            functions[function.symbol] = replace(function, assembled=replace(function.assembled, code=code))
 
-    lines, live = await asyncio.gather(
-        disassemble(programs, [*disassembler.LINES, *chosen], scratch, run),
-        disassemble(programs, [*disassembler.LIVE_REGISTERS, *chosen], scratch, run),
-        return_exceptions=True,
-    )
-    if isinstance(lines, BaseException):
-        raise (
-            Fault(f"nvdisasm cannot read {name}: {lines}") if isinstance(lines, Unreadable | Fault) else lines
-        )
-    with lines:
-        lines.seek(0)
-        target = _TARGET.search(head := lines.read(4096))
-        await read_sections(lines, read_lines)
-    if not isinstance(live, BaseException):
-        with live:
-            await read_sections(live, read_live)
-    files = {place.file for each in functions.values() for place in each.places} - {path}
-    system = frozenset(filter(_is_system, files))
-    if target is None:
+    async def lines_of(chosen: list[str]) -> None:
+        try:
+            listing = await disassemble(programs, [*disassembler.LINES, *chosen, code.path], scratch, run)
+        except (Unreadable, Fault) as error:
+            raise Fault(f"nvdisasm cannot read {name}: {error}") from error
+        with listing:
+            listing.seek(0)
+            if target := _TARGET.search(head := listing.read(4096)):
+                targets.append((target[1] or target[2] + b"a" * (b"EF_CUDA_ACCELERATORS" in head)).decode())
+            await read_sections(listing, read_lines)
+
+    async def read_batch(symbols: Sequence[str]) -> None:
+        indexes = ",".join(str(cubin.symbol_indexes[each]) for each in symbols)
+        chosen = ["-fun", indexes] if len(symbols) < len(cubin.functions) else []
+        lines = asyncio.create_task(lines_of(chosen))
+        with contextlib.suppress(Unreadable, Fault):  # then live registers are not known
+            if with_live:
+                arguments = [*disassembler.LIVE_REGISTERS, *chosen, short]
+                with await disassemble(programs, arguments, scratch, run) as listing:
+                    await asyncio.wait([lines])
+                    await read_sections(listing, read_live)
+        await lines
+
+    with_live, short = with_live or bool(cubin.size(".debug_line")), os.path.join(scratch, "short.cubin")
+    names = await asyncio.to_thread(cubin.write_with_short_names, short) if with_live else {}
+    for some in batched(_batches(cubin, wanted), 2, strict=False):
+        await asyncio.gather(*map(read_batch, some))
+    if not targets:
         raise Fault(f"nvdisasm names no architecture for {name}.")
-    arch = f"sm_{(target[1] or target[2] + b'a' * (b'EF_CUDA_ACCELERATORS' in head)).decode()}"
-    found = _with_spills(list(functions.values()), cubin, code.ptxas_log)
+    files = {place.file for each in functions.values() for place in each.places} - {path}
+    system, arch = frozenset(filter(_is_system, files)), f"sm_{targets[0]}"
+    found = _with_spills(
+        [functions[each] for each in cubin.functions if each in functions], cubin, code.ptxas_log
+    )
     return Binary(
         command=command,
         arch=arch,
@@ -115,6 +129,17 @@ async def read_cubin(
             *[_UNMARKED] * any(not each.has_known_spills for each in found),
         ),
     )
+
+
+def _batches(cubin: CubinFile, wanted: Collection[str]) -> Iterator[list[str]]:
+    batch, size = list[str](), 0
+    for symbol in filter(wanted.__contains__, cubin.functions):
+        if size > _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+        batch.append(symbol)
+        size += cubin.size(f".text.{symbol}")
+    yield batch
 
 
 def _function(

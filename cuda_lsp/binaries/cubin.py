@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 from functools import cached_property
 from math import prod
+from pathlib import Path
 
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
@@ -32,6 +33,7 @@ class Attribute(IntEnum):
 
 
 _LITERAL = re.compile(r"\$str(?:\$\d+)?$|__unnamed_\d+$")
+_LONG_NAME = 80
 _SIZED_FORMAT = 4  # any other has its value in the attribute's head
 
 
@@ -39,7 +41,7 @@ class CubinFile:
     def __init__(self, path: str, name: str = "") -> None:
         name = name or path
         try:
-            data = read_bytes(path)
+            data = self._bytes = read_bytes(path)
             self._elf = ELFFile(io.BytesIO(data))
             self._sections: dict[str, Section] = {each.name: each for each in self._elf.iter_sections()}
         except OSError as error:
@@ -82,6 +84,29 @@ class CubinFile:
     def toolkit(self) -> str:
         found = re.search(rb"release [\d.]+, V([\d.]+)", self._data(".note.nv.tkinfo"))
         return f"CUDA {found[1].decode()}" if found else "an unknown toolkit"
+
+    def write_with_short_names(self, path: str) -> dict[str, str]:
+        """A copy, and what its functions' names stand for.
+
+        With life ranges, nvdisasm pads each line to the longest name, which can make a listing 20 times
+        larger.
+        """
+        short = {name: f"f{number}" for number, name in enumerate(self.functions) if len(name) > _LONG_NAME}
+        data = bytearray(self._bytes)
+
+        def shortened(string: re.Match[bytes]) -> bytes:
+            parts = re.split(r"([.$])", string[0].decode("latin-1"))
+            return (
+                "".join(short.get(each, each) for each in parts)
+                .encode("latin-1")
+                .ljust(len(string[0]), b"\0")
+            )
+
+        for table in filter(None, map(self._sections.get, (".strtab", ".shstrtab"))):
+            start, end = table["sh_offset"], table["sh_offset"] + table["sh_size"]
+            data[start:end] = re.sub(rb"[^\0]{%d,}" % _LONG_NAME, shortened, self._bytes[start:end])
+        Path(path).write_bytes(data)
+        return {new: old for old, new in short.items()}
 
     def is_kernel(self, symbol: str) -> bool:
         """Only a kernel has a bank for its arguments."""

@@ -84,7 +84,9 @@ def _parts(
         asyncio.get_running_loop().run_in_executor(
             None, importlib.import_module, "cuda_lsp.analysis.lanes.tally"
         )
-        return await built_files.read(own, code, lambda symbol: is_named(symbol, args.kernel or "*"))
+        return await built_files.read(
+            own, code, lambda symbol: is_named(symbol, args.kernel or "*"), with_live=args.json
+        )
 
     def part(number: int) -> ReportPart:
         try:

@@ -12,6 +12,8 @@ from cuda_lsp.syntax.names import parse_name, short_name
 
 def is_named(symbol: str, pattern: str) -> bool:
     """By a glob on any of its names: bare, qualified, with its template arguments, or mangled."""
+    if pattern == "*":
+        return True
     name = parse_name(symbol)
     spellings = (symbol, name.base, name.qualified, name.instance, short_name(name, 1000))
     return any(fnmatchcase(each.replace(" ", ""), pattern.replace(" ", "")) for each in spellings)

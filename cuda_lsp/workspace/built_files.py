@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 from collections.abc import AsyncIterator, Callable, Sequence
 from functools import cache
 from itertools import batched
@@ -36,7 +37,9 @@ async def unpack(workspace: Workspace, path: str, new_folder: Callable[[], str])
     return await Unpacker(run, new_folder(), archs, settings.output_limit_mb << 20).unpack(path)
 
 
-async def read(workspace: Workspace, code: DeviceCode, is_wanted: Callable[[str], bool]) -> Binary:
+async def read(
+    workspace: Workspace, code: DeviceCode, is_wanted: Callable[[str], bool], *, with_live: bool = True
+) -> Binary:
     """With the functions whose symbols are wanted."""
     runner, environment = (
         workspace.compiler.runner,
@@ -62,7 +65,9 @@ async def read(workspace: Workspace, code: DeviceCode, is_wanted: Callable[[str]
         find_disassemblers((), environment),
         folder,
         lambda argv, listing: runner.run(argv, folder, environment, rank=(0, 0), stdout=listing),
+        with_live=with_live,
     )
+    shutil.rmtree(folder, ignore_errors=True)
     return workspace.with_blocks(binary, {})
 
 
