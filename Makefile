@@ -10,7 +10,7 @@ WHEEL_NVCC = $(wildcard .venv/lib/python*/site-packages/nvidia/cu13/bin/nvcc)
 .PHONY: demo test lint test-tools test-cuda12 test-mounts test-profiles test-editors soak bench bench-scaling vsix screenshots
 
 demo: $(READY)
-	$(BIN)/cuda-lsp report fixtures/spill_or_array.cu --arch sm_90
+	$(BIN)/cuda-lsp report fixtures/matrix_product.cu --arch sm_90 --nvcc $(WHEEL_NVCC)
 
 test: lint
 	$(BIN)/pytest -q $(WORKERS) -m 'not mounts and not profiles'

@@ -104,6 +104,12 @@ class ToolFinder:
             return (local,), "the local GPU"
         return (DEFAULT_TARGET,), "the default: none is configured and no GPU was found"
 
+    async def offered_archs(self, command: Command) -> list[str]:
+        """Those that this toolkit compiles for."""
+        nvcc, _ = toolchain.find_nvcc(command.nvcc, command.barred)
+        listed = await self._run([nvcc, "--list-gpu-code"], safe_environment(command.barred))
+        return sorted(re.findall(r"\bsm_\d+\b", listed.log), key=lambda each: int(each[3:]))
+
     async def every_target(self, command: Command) -> Sequence[Target]:
         """Where the build has `all`, the editor shows the local GPU's, but a gate needs each."""
         names = [] if command.targets else await self._built_archs(command)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from cuda_lsp.ide.diagnostics import RULES
-from cuda_lsp.ide.expectations import current_terms
+from cuda_lsp.ide.expectations import current_terms, held_instances, mended_terms
 from cuda_lsp.ide.file_analysis import FileAnalysis
 from cuda_lsp.ide.groups import KernelGroup
 from cuda_lsp.ide.types import Action, CommandLink, Diagnostic, Edit
@@ -18,6 +18,8 @@ def diagnostic_actions(analysis: FileAnalysis, diagnostic: Diagnostic) -> Iterat
     outline, line, code = analysis.outline, diagnostic.line, diagnostic.code
     if fixes := RULES[code].fixes:
         yield from fixes(analysis, diagnostic)
+    if code is DiagnosticCode.EXPECTATION:
+        yield from _mended_expectations(analysis, diagnostic)
     if code is DiagnosticCode.EXPECTATION or (
         code is DiagnosticCode.COMPILE and diagnostic.severity is Severity.ERROR
     ):
@@ -35,7 +37,7 @@ def diagnostic_actions(analysis: FileAnalysis, diagnostic: Diagnostic) -> Iterat
 
 
 def expect_actions(analysis: FileAnalysis, group: KernelGroup) -> Iterator[Action]:
-    if not (terms := current_terms(group)):
+    if not (terms := current_terms(group.everywhere)):
         return
     line = group.definition.first_line if group.definition else group.line
     edit = _above(analysis, line, f"expect {terms}")
@@ -44,6 +46,16 @@ def expect_actions(analysis: FileAnalysis, group: KernelGroup) -> Iterator[Actio
             end = len(analysis.outline.lines[each.line - 1])
             edit = Edit((each.line, each.column), (each.line, end), f"// cuda-lsp: expect {terms}")
     yield Action(f"Expect {terms}", (edit,))
+
+
+def _mended_expectations(analysis: FileAnalysis, diagnostic: Diagnostic) -> Iterator[Action]:
+    for each in analysis.annotations:
+        is_here = each.verb == "expect" and each.line == diagnostic.line
+        if is_here and each.column is not None and (instances := held_instances(analysis, each)):
+            terms, end = mended_terms(each.text, instances), len(analysis.outline.lines[each.line - 1])
+            edit = Edit((each.line, each.column), (each.line, end), terms and f"// cuda-lsp: expect {terms}")
+            title = f"Expect {terms} instead" if terms else "Remove this expectation"
+            yield Action(title, (edit,), fixes=diagnostic)
 
 
 def command_actions(analysis: FileAnalysis, group: KernelGroup, archs: Sequence[str]) -> Iterator[Action]:

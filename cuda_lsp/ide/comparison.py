@@ -9,6 +9,12 @@ from cuda_lsp.syntax.names import short_name
 
 _REGISTER_CAPS = (32, 64, 96, 128, 168)
 _LOWEST_CAP = 24
+# Each fits beside the source on a laptop.
+_TABLES = (
+    ("Registers", "Occupancy", "Spill", "Stack"),
+    ("Instructions", "Main loop, per pass"),
+    ("Shared", "Worst access"),
+)
 
 
 def flags_to_compare(instance: Instance) -> list[str]:
@@ -24,14 +30,21 @@ def flags_to_compare(instance: Instance) -> list[str]:
 def comparison_table(instance: Instance, rows: Sequence[tuple[str, Instance | str]]) -> str:
     """A row without an instance says why there is none."""
     blank = ["-"] * len(COMPARED_HEADERS)
-    cells = [
-        [md.code(title), *(blank if isinstance(found, str) else compared_cells(found))]
-        for title, found in rows
-    ]
+    cells = [(title, blank if isinstance(found, str) else compared_cells(found)) for title, found in rows]
+    tables = (
+        md.table(
+            ["Variant", *headers],
+            [
+                [md.code(title), *(own[COMPARED_HEADERS.index(each)] for each in headers)]
+                for title, own in cells
+            ],
+        )
+        for headers in _TABLES
+    )
     problems = [f"{md.code(title)}: {md.plain(found)}" for title, found in rows if isinstance(found, str)]
     sections = [
         f"# {md.code(short_name(instance.name, 100))} compared",
-        md.table(["Variant", *COMPARED_HEADERS], cells),
+        *tables,
         md.bullets(problems),
         "These are static figures from the compiler. Only a measurement tells which runs faster.",
     ]

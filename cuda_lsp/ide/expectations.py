@@ -11,7 +11,6 @@ from cuda_lsp.analysis.lines import main_loop
 from cuda_lsp.analysis.memory_model import Unknown
 from cuda_lsp.ide.access_text import cost_text
 from cuda_lsp.ide.file_analysis import FileAnalysis
-from cuda_lsp.ide.groups import KernelGroup
 from cuda_lsp.ide.lookup import is_named
 from cuda_lsp.ide.stated_blocks import BLOCK_USAGE, parse_block
 from cuda_lsp.ide.types import count
@@ -70,9 +69,20 @@ def held_instances(analysis: FileAnalysis, annotation: Annotation) -> list[Insta
     return [each for group in groups for each in group.everywhere]
 
 
-def current_terms(group: KernelGroup) -> str:
-    """The tightest terms that all its instances meet."""
-    instances = group.everywhere
+def mended_terms(terms: str, instances: Sequence[Instance]) -> str:
+    """Those that hold stay. A broken one gets today's figure, or goes."""
+
+    def name(term: str) -> str:
+        return re.split("[<>]", term.replace("loop-spill", "spill"))[0].strip().lower().removesuffix("s")
+
+    current = {name(each): each for each in current_terms(instances).split(", ")}
+    written = (each.strip() for each in terms.split(","))
+    mended = (current.get(name(each)) if any(_problems(each, instances)) else each for each in written)
+    return ", ".join(dict.fromkeys(filter(None, mended)))
+
+
+def current_terms(instances: Sequence[Instance]) -> str:
+    """The tightest terms that all of them meet."""
     terms = ["no-spill", f"regs<={max(each.registers for each in instances)}"]
     if any(each.spill for each in instances):
         terms.insert(0, "no-loop-spill")

@@ -50,14 +50,21 @@ def groups_in(path: str, outline: Outline, instances: Iterable[Instance], arch: 
                 apart = each.of_its_unit()
                 known.setdefault((apart.key, apart.binary.arch), apart)
     groups, seen = [], Counter[str]()
+    names = {
+        line: min(shown, key=lambda each: (each.name.qualified, each.key)).name
+        for line, found in by_line.items()
+        if (shown := [each for each in found.values() if each.binary.arch == arch])
+    }
+    overloads = Counter(name.qualified for name in names.values())
     for line, found in sorted(by_line.items()):
-        if shown := [each for each in found.values() if each.binary.arch == arch]:
-            name = min(shown, key=lambda each: each.name.qualified).name
+        if name := names.get(line):
             definition = outline.definition_at(line, name.base)
             if definition and not (definition.name == name.base or definition.is_kernel):
                 definition = None
-            seen[name.qualified] += 1
-            key = f"{name.qualified}#{seen[name.qualified]}"
+            # By a number alone, an overload would take over the key of one that is deleted above it.
+            stem = f"{name.qualified}({name.parameters})" if overloads[name.qualified] > 1 else name.qualified
+            seen[stem] += 1
+            key = f"{stem}#{seen[stem]}"
             parameters = outline.template_parameters(definition) if definition else ()
             groups.append(KernelGroup(key, line, definition, list(found.values()), arch, parameters))
     return groups

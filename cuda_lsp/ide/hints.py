@@ -17,7 +17,7 @@ _MAX_DROPPED, _FLAG_WIDTH = 2, 40
 
 def kernel_hint(analysis: FileAnalysis, group: KernelGroup, width: int) -> Hint:
     instance = analysis.selected(group)
-    return Hint(group.line, SEPARATOR.join(_fitted(analysis, instance, width)[0]), instance.function.symbol)
+    return Hint(group.line, SEPARATOR.join(_fitted(analysis, instance, width)), instance.function.symbol)
 
 
 def hints_without_figures(analysis: FileAnalysis) -> list[Hint]:
@@ -33,10 +33,12 @@ def hints_without_figures(analysis: FileAnalysis) -> list[Hint]:
     ]
 
 
-def lenses(analysis: FileAnalysis, group: KernelGroup, width: int) -> list[Lens]:
+def lenses(analysis: FileAnalysis, group: KernelGroup) -> list[Lens]:
     instance = analysis.selected(group)
     target: dict[str, object] = {"kernel": group.key}
-    found = []
+    # At laptop width the hint lies past the edge of the window, and a lens never does.
+    headline = [each for each in _fitted(analysis, instance, 0) if each != instance.binary.arch]
+    found = [Lens(group.line, SEPARATOR.join(headline), CommandLink("showDetails", target))]
     if instance.name.arguments or len(group.instances) > 1 or not group.definition:
         spilling = sum(each.spill > 0 for each in group.instances)
         title = f"{short_name(instance.name, 50)}: 1 of {len(group.instances)}"
@@ -48,7 +50,7 @@ def lenses(analysis: FileAnalysis, group: KernelGroup, width: int) -> list[Lens]
     dropped = [
         f"without {cut(each.flag, _FLAG_WIDTH)}" for each in command.dropped_that_may_matter[:_MAX_DROPPED]
     ]
-    if rest := [*_fitted(analysis, instance, width)[1], *borrowed, *dropped]:
+    if rest := [*borrowed, *dropped]:
         found.append(Lens(group.line, SEPARATOR.join(rest), CommandLink("showDetails", target)))
     if measured := analysis.measured(instance.function, instance.binary):
         found.append(Lens(group.line, launch_label(measured), CommandLink("showDetails", target)))
@@ -79,18 +81,17 @@ def function_label(function: DeviceFunction) -> str:
     return f"{label}{SEPARATOR}{at_most}{live} live" if live else label
 
 
-def fit(parts: list[str], least_needed: list[str], width: int) -> tuple[list[str], list[str]]:
-    """The parts that fit the width with room for the mark of a stale hint, and those left out."""
-    shown, left_out = list(filter(None, parts)), []
+def fit(parts: list[str], least_needed: list[str], width: int) -> list[str]:
+    """The parts that fit the width, with room for the mark of a stale hint."""
+    shown = list(filter(None, parts))
     for part in filter(None, least_needed):
         if width and len(SEPARATOR.join(shown)) >= width:
             shown.remove(part)
-            left_out.append(part)
-    return shown, left_out
+    return shown
 
 
-def _fitted(analysis: FileAnalysis, instance: Instance, width: int) -> tuple[list[str], list[str]]:
-    """The parts of a kernel hint that fit the width, and the others."""
+def _fitted(analysis: FileAnalysis, instance: Instance, width: int) -> list[str]:
+    """The parts of a kernel hint that fit the width."""
     before = analysis.before.get(instance.key)
     registers = f"{instance.registers} regs"
     spill = f"spill {format_bytes(instance.spill)}" if instance.spill else ""

@@ -229,6 +229,7 @@ def listing_json(
     moved = (line and layer.map.forward(line) for line in here)
     return {
         "kernel": key,
+        "name": parse_name(use.function.symbol).base,
         "title": f"{short_name(parse_name(use.function.symbol))} on {use.binary.arch}",
         "state": layer.state,
         "text": source.encode("\n".join(content.lines)).decode(errors="replace"),

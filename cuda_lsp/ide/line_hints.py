@@ -32,11 +32,14 @@ def line_hints(analysis: FileAnalysis, settings: Settings) -> list[Hint]:
             if label and analysis.shown_on(line) is use:
                 labels.setdefault(line, label)
     for line, (kernel, measure) in analysis.measured_lines.items() if uses else ():
-        static = labels.get(line, "")
-        with_waste, show_all = not re.search("conflict|sector", static), settings.line_hints is LineHints.ALL
+        static = labels.get(line, "").split(SEPARATOR)
+        # A measured cost says more than a lower bound.
+        static = [each for each in static if kernel.is_old or not re.match("≥.*(conflict|sector)", each)]
+        with_waste = not re.search("conflict|sector", "".join(static))
+        show_all = settings.line_hints is LineHints.ALL
         if measured := measured_label(kernel, measure, with_waste=with_waste, show_all=show_all):
-            parts = [measured, *static.split(SEPARATOR)]
-            labels[line] = SEPARATOR.join(fit(parts, parts[:1:-1], settings.hint_width)[0])
+            parts = [measured, *filter(None, static)]
+            labels[line] = SEPARATOR.join(fit(parts, parts[:1:-1], settings.hint_width))
     return [Hint(line, label) for line, label in labels.items() if line not in analysis.group_by_line]
 
 
@@ -58,7 +61,7 @@ def _labels(analysis: FileAnalysis, use: CompiledFunction, settings: Settings) -
         first, *others = loop_parts(largest.loop, analysis.loop_before(use, largest.loop))
         unrolled = f"unrolled ×{largest.unrolled}" if largest.unrolled else ""
         parts = [*memory.get(line, ()), f"per pass: {first}", *others, unrolled]
-        yield line, SEPARATOR.join(fit(parts, [*others[:0:-1], unrolled], settings.hint_width)[0])
+        yield line, SEPARATOR.join(fit(parts, [*others[:0:-1], unrolled], settings.hint_width))
 
     declarations: dict[int, list[tuple[str, str]]] = {}
     for local in explanation.locals:
@@ -75,7 +78,7 @@ def _labels(analysis: FileAnalysis, use: CompiledFunction, settings: Settings) -
         named = dict(found[::-1])
         shares_line = len(named) > 1 or "," in analysis.outline.masked_lines[line - 1].partition("=")[0]
         labels = [f"{name}: {label}" if shares_line else label for name, label in reversed(named.items())]
-        yield line, SEPARATOR.join(fit(labels, labels[:0:-1], settings.hint_width)[0])
+        yield line, SEPARATOR.join(fit(labels, labels[:0:-1], settings.hint_width))
 
     costs, top = analysis.lines_of(use), peak(use.function, use.binary.sources.system)
     peaks = (
@@ -115,7 +118,7 @@ def _cost_label(cost: LineCost, memory: list[str], loop: str, is_peak: bool, set
     spills = count(cost.spills, "spill") if cost.spills else ""
     local = f"{cost.counts[Tag.ARRAY]} local" if cost.counts[Tag.ARRAY] else ""
     parts = [*memory, loop, instructions, slow, live, spills, local]
-    return SEPARATOR.join(fit(parts, [loop, slow, instructions, local, live], settings.hint_width)[0])
+    return SEPARATOR.join(fit(parts, [loop, slow, instructions, local, live], settings.hint_width))
 
 
 def _fully_unrolled(analysis: FileAnalysis, use: CompiledFunction, explanation: Explanation) -> set[int]:

@@ -43,8 +43,7 @@ class Rendered:
 
     @cached_property
     def lenses(self) -> list[Lens]:
-        width = self._settings.hint_width
-        return [lens for group in self.analysis.groups for lens in hints.lenses(self.analysis, group, width)]
+        return [lens for group in self.analysis.groups for lens in hints.lenses(self.analysis, group)]
 
     @cached_property
     def diagnostics(self) -> dict[Basis, list[Diagnostic]]:

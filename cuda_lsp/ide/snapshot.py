@@ -109,11 +109,19 @@ class Snapshot:
 
     @cached_property
     def lenses(self) -> list[Lens]:
-        layer = self.figures
-        if layer is None:
-            return []
-        moved = ((lens, layer.map.forward(lens.line)) for lens in layer.rendered.lenses)
-        return [replace(lens, line=line, title=_lens_title(lens, layer)) for lens, line in moved if line]
+        """A partial result renews the headline of its own kernel."""
+        found: list[Lens] = []
+        for lens in self.figures.rendered.lenses if self.figures else ():
+            assert self.figures
+            if line := self.figures.map.forward(lens.line):
+                layer, group = self.kernels.get(line, (self.figures, None))
+                is_headline = not found or found[-1].line != line
+                newer = (each for each in layer.rendered.lenses if group and each.line == group.line)
+                title = (
+                    _lens_title(next(newer, lens), layer) if is_headline else _lens_title(lens, self.figures)
+                )
+                found.append(replace(lens, line=line, title=title))
+        return found
 
     @cached_property
     def diagnostics(self) -> list[Diagnostic]:
@@ -155,6 +163,12 @@ class Snapshot:
         layer = self.figures
         group = layer and lookup.find_group(layer.analysis, key, layer.line_then(line))
         return (layer, group) if layer and group else None
+
+    def has_kernel_on(self, line: int) -> bool:
+        """Whether the line is in a kernel, or in a function that one runs."""
+        if self.figures is None or (old := self.figures.map.backward(line)) is None:
+            return False
+        return self.figures.analysis.group_at(old) is not None or self.figures.analysis.runs(old)
 
     def function(self, key: str | None, line: int | None) -> tuple[Layer, str, CompiledFunction] | None:
         """One that has machine code, with its key."""

@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import os
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
 from typing import Any
 
@@ -18,6 +19,7 @@ from cuda_lsp.workspace.document import Document
 from cuda_lsp.workspace.session import Session
 
 _REPAINT_SECONDS = 0.1
+_SETTING = re.compile(r"\b[Tt]he (\w+) setting\b|\bsetting (\w+)")
 
 
 class Client:
@@ -45,6 +47,7 @@ class Client:
         self._dirty: dict[str, Document] = {}
         self._sent: dict[str, tuple[object, list[Diagnostic], object]] = {}
         self._answered: dict[str, object] = {}
+        self._problems: list[dict[str, str]] = []
         self._progress = Progress(server)
         self.session = Session(self)
 
@@ -68,7 +71,33 @@ class Client:
         self._report_progress()
 
     def tell(self, message: str, kind: types.MessageType = types.MessageType.Warning) -> None:
-        self.server.window_show_message(types.ShowMessageParams(kind, _inert(f"cuda-lsp: {message}")))
+        if not (self.has_views and self.report_settings(message)):
+            self.server.window_show_message(types.ShowMessageParams(kind, _inert(f"cuda-lsp: {message}")))
+
+    def report_settings(self, message: str = "") -> bool:
+        """A client that is told of these can take them back. Returns whether the message is among them."""
+        units = self.session.scheduler.units.values()
+        texts = [
+            *self.session.setting_problems,
+            *(text for each in units for text in (each.error, *each.refused.values()) if text),
+        ]
+        found = {text: name[1] or name[2] for text in texts if (name := _SETTING.search(text))}
+        problems = [{"setting": name, "message": _inert(text)} for text, name in found.items()]
+        if self.has_views and problems != self._problems:
+            self._problems = problems
+            self.server.protocol.notify("cudaLsp/settings", {"problems": problems})
+        return message in found
+
+    def cue(self, document: Document) -> None:
+        """Has the client ask for its pages again."""
+        if status := _status(document, self.session):
+            self.server.protocol.notify("cudaLsp/status", status)
+
+    async def with_progress[T](self, title: str, work: Awaitable[T]) -> T:
+        """A client with views of its own shows progress for its request, and cancels that."""
+        return await (
+            self._progress.during(title, work) if self._shows_progress and not self.has_views else work
+        )
 
     def log(self, record: logging.LogRecord) -> None:
         kind = types.MessageType.Warning if record.levelno >= logging.WARNING else types.MessageType.Log
@@ -99,10 +128,11 @@ class Client:
         if any(repaint) and self._refreshes_lenses:
             _send(self.server.workspace_code_lens_refresh)
         self._report_progress()
+        self.report_settings()
 
     def _push(self, document: Document) -> bool:
         """Whether what is drawn has changed."""
-        snapshot, status = self.session.snapshot(document), _status(document)
+        snapshot, status = self.session.snapshot(document), _status(document, self.session)
         # A new text changes the drawing only the first time, when it turns stale.
         drawn = [(layer.rendered, layer.state) for layer in snapshot.layers], self.session.settings
         old_drawn, old_diagnostics, old_status = self._sent.get(document.uri, (([], drawn[1]), [], None))
@@ -124,7 +154,7 @@ class Client:
             self._progress.begin(_inert(os.path.basename(busy[0])))
 
 
-def _status(document: Document) -> dict[str, object] | None:
+def _status(document: Document, session: Session) -> dict[str, object] | None:
     if (unit := document.unit) is None:
         return None
     binary = unit.latest.binary if unit.latest else None
@@ -137,6 +167,7 @@ def _status(document: Document) -> dict[str, object] | None:
         "uri": document.uri,
         "state": state,
         "arch": arch,
+        "archIsChosen": session.shown_arch is not None,
         "unit": unit.path,
         "message": problem if state == "failed" else None,
     }

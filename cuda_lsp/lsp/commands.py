@@ -8,26 +8,24 @@ from functools import partial
 from lsprotocol import types
 from msgspec.structs import replace
 
-from cuda_lsp.analysis.architectures import KNOWN_ARCHS
 from cuda_lsp.analysis.lines import CompiledFunction
 from cuda_lsp.host.files import text_of
+from cuda_lsp.host.processes import Priority
 from cuda_lsp.ide import json_output
 from cuda_lsp.ide.figure_cells import figure_summary
-from cuda_lsp.ide.figure_help import DEFINITIONS
 from cuda_lsp.ide.groups import KernelGroup
 from cuda_lsp.ide.listings import AnnotatedListing, listing
 from cuda_lsp.ide.lookup import find_instance
-from cuda_lsp.ide.markdown import without_links
 from cuda_lsp.ide.opcode_hover import opcode_hover
 from cuda_lsp.ide.snapshot import Layer
 from cuda_lsp.ide.types import State
 from cuda_lsp.lsp.client import Client
-from cuda_lsp.lsp.views import Arguments, Choice, Views
+from cuda_lsp.lsp.pages import KernelPages
+from cuda_lsp.lsp.views import Arguments, Choice, KernelPage, PageKind, Views
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.project.targets import target_named
 from cuda_lsp.settings import LineHints
 from cuda_lsp.syntax.names import parse_name
-from cuda_lsp.workspace import what_if
 from cuda_lsp.workspace.doctor import diagnose
 from cuda_lsp.workspace.document import Document
 from cuda_lsp.workspace.renderer import tuned_actions
@@ -36,7 +34,7 @@ from cuda_lsp.workspace.renderer import tuned_actions
 class Commands:
     def __init__(self, client: Client) -> None:
         self._client, self._session = client, client.session
-        self.views = Views(client)
+        self.views, self._pages = Views(client), KernelPages(client)
 
     async def select_instance(self, given: Arguments) -> None:
         document, layer, group = self._kernel(given)
@@ -62,12 +60,16 @@ class Commands:
             target_named(given.arch, "The chosen architecture")
             self._session.shown_arch = given.arch
             return self._session.recompile(f"{given.arch} was chosen")
-        unit = self._document(given).unit
-        own = [each.target.real for each in unit.inputs] if unit else []
-        others = [arch for arch in KNOWN_ARCHS if arch not in own and int(arch[3:]) >= 75]
+        document, workspace = self._document(given), self._session.workspace
+        inputs = await workspace.inputs((document.unit or document).path, {})
+        command, own = inputs[0].command, [each.target.real for each in inputs]
+        _, why = await workspace.compiler.finder.targets(command)
+        offered = await workspace.compiler.finder.offered_archs(command)
+        offered = [name for arch in offered for name in (arch, *[f"{arch}a"] * (int(arch[3:]) >= 90))]
+        shown = document.unit.inputs[0].target.real if document.unit and document.unit.inputs else own[0]
         choices = [
-            Choice(arch, "configured" if arch in own else "", [arch] == own[:1], replace(given, arch=arch))
-            for arch in own + others
+            Choice(arch, why.partition(":")[0] * (arch in own), arch == shown, replace(given, arch=arch))
+            for arch in dict.fromkeys(own + offered)
         ]
         return await self._pick("Show which architecture?", "selectArch", choices)
 
@@ -106,28 +108,39 @@ class Commands:
         )
 
     async def show_details(self, given: Arguments) -> None:
-        _, layer, group = self._kernel(given)
-        text = without_links(layer.marked(layer.rendered.kernel_hover(group)))
-        self.views.markdown(layer.analysis.selected(group).name.base, f"{text}\n\n#{DEFINITIONS.read_text()}")
+        group = self._kernel(given)[2]
+        self.views.kernel_page(given.uri, group.key, PageKind.DETAILS, self._page(given, PageKind.DETAILS))
 
     async def compare(self, given: Arguments) -> str:
         document, layer, group = self._kernel(given)
         if layer.state is not State.EXACT or document.unit is None:
             raise UserError("The figures are not current yet. Compare when the file has compiled.")
-        instance = layer.analysis.selected(group)
-        inputs = await self._session.workspace.inputs(
-            instance.binary.command.unit, self._session.texts(), instance.binary.arch
-        )
-        text = await what_if.compare(self._session.workspace.compiler, inputs, instance)
-        self.views.markdown(f"{instance.name.base} compared", text)
+        work = self._pages.compare(document, layer, group, Priority.FOREGROUND)
+        text = await self._client.with_progress("Comparing", work)
+        page = self._page(replace(given, kernel=group.key), PageKind.COMPARISON)
+        self.views.kernel_page(given.uri, group.key, PageKind.COMPARISON, page)
         return text
+
+    async def page(self, given: Arguments) -> KernelPage:
+        return self._page(given, given.page)
+
+    def _page(self, given: Arguments, kind: PageKind) -> KernelPage:
+        try:
+            document, layer, group = self._kernel(given)
+        except UserError as error:
+            return KernelPage(given.kernel or "", None, State.STALE, str(error))
+        name = layer.analysis.selected(group).name.base
+        if kind is PageKind.DETAILS:
+            return KernelPage(group.key, name, layer.state, self._pages.details(layer, group))
+        return KernelPage(group.key, f"{name} compared", *self._pages.comparison(document, layer, group))
 
     async def tune(self, given: Arguments) -> None:
         document, layer, group = self._kernel(given)
         if layer.state is not State.EXACT:
             raise UserError("The figures are not current yet. Tune when the file has compiled.")
         task = self._session.renderer.tuning(document, layer.analysis, group, asked=True)
-        await self._offer(document, layer, task, "No other launch bounds do better here.")
+        if not await self._offer("tune", replace(given, kernel=group.key), layer, task):
+            self._client.tell("No other launch bounds do better here.", types.MessageType.Info)
 
     async def pad(self, given: Arguments) -> None:
         document = self._document(given)
@@ -135,25 +148,30 @@ class Commands:
         if layer is None or layer.state is not State.EXACT:
             raise UserError("The figures are not current yet. Try again when the file has compiled.")
         found = self._session.renderer.padding(document, layer.analysis, (given.line or 0) + 1, asked=True)
-        await self._offer(
-            document, layer, found[1] if found else None, "No padding lessens the conflicts here."
-        )
+        if not await self._offer("pad", given, layer, found[1] if found else None):
+            self._client.tell("No padding lessens the conflicts here.", types.MessageType.Info)
 
     async def _offer(
-        self, document: Document, layer: Layer, task: asyncio.Task[object] | None, otherwise: str
-    ) -> None:
-        if task:
-            await asyncio.wait([task])
-            if not task.cancelled() and isinstance(failure := task.result(), UserError):
-                raise failure
+        self, command: str, given: Arguments, layer: Layer, task: asyncio.Task[object] | None
+    ) -> bool:
+        """Whether there was a choice. A client's picker sends the command again, with the chosen title."""
+        document = self._document(given)
+        if task and not task.done():
+            await self._client.with_progress("Compiling variants", task)
+        if task and not task.cancelled() and isinstance(failure := task.result(), UserError):
+            raise failure
         actions = {action.title: action for action in tuned_actions(task)} if task else {}
-        if not actions:
-            return self._client.tell(otherwise, types.MessageType.Info)
-        chosen = await self._client.ask("Apply which change?", list(actions))
-        if chosen in actions and document.text == layer.analysis.text:
+        chosen = given.text
+        if actions and not chosen:
+            choices = [Choice(title, "", False, replace(given, text=title)) for title in actions]
+            picked = await self.views.pick("Apply which change?", command, choices)
+            chosen = picked.label if picked else ""
+        if chosen and (chosen not in actions or document.text != layer.analysis.text):
+            raise UserError("The file has changed since that was offered.")
+        if chosen:
             edit = self._client.converter(document).edit(actions[chosen].edits)
             await self._client.server.workspace_apply_edit_async(types.ApplyWorkspaceEditParams(edit))
-        return None
+        return bool(actions)
 
     async def read_build(self, given: Arguments) -> None:
         unit = self._document(given).unit
@@ -202,17 +220,21 @@ class Commands:
 
     def _kernel(self, given: Arguments) -> tuple[Document, Layer, KernelGroup]:
         document = self._document(given)
-        if found := self._session.snapshot(document).group(given.kernel, given.line and given.line + 1):
+        key = document.key_now(given.kernel)
+        if found := self._session.snapshot(document).group(key, given.line and given.line + 1):
             return document, *found
         if given.kernel and self._session.snapshot(document).figures:
-            raise UserError("This file no longer has that kernel.")
+            raise UserError("This kernel is gone from its file.")
         raise UserError("No kernel has been compiled for this file yet.")
 
     async def _listing(
         self, given: Arguments
     ) -> tuple[Layer, str, CompiledFunction, AnnotatedListing] | None:
-        snapshot = self._session.snapshot(self._document(given))
-        if (found := snapshot.function(given.kernel, (given.line or 0) + 1)) is None:
+        document, line = self._document(given), (given.line or 0) + 1
+        snapshot = self._session.snapshot(document)
+        if given.strict and not snapshot.has_kernel_on(line):
+            return None
+        if (found := snapshot.function(document.key_now(given.kernel), line)) is None:
             return None
         layer, key, use = found
         texts = self._session.texts() | {layer.analysis.path: layer.analysis.text}
@@ -238,6 +260,7 @@ HANDLERS: dict[str, Callable[[Commands, Arguments], Awaitable[object]]] = {
     "showListing": Commands.show_listing,
     "showDetails": Commands.show_details,
     "compare": Commands.compare,
+    "page": Commands.page,
     "tune": Commands.tune,
     "pad": Commands.pad,
     "readBuild": Commands.read_build,

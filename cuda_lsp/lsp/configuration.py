@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 
 from lsprotocol import types
+from msgspec.structs import replace
 from pygls.exceptions import JsonRpcException
 
 from cuda_lsp.lsp import convert
@@ -34,9 +35,11 @@ class Configuration:
         is_ours = isinstance(pushed, dict) and _SECTION in pushed
         given = pushed if is_ours else await self._ask() or pushed
         settings = self._read(given) if given else None
-        # A change in another section must not undo what a command has toggled.
+        # A change of something else must not undo what a command has toggled.
         if settings and settings != self._given:
-            self._given = settings
+            before, self._given = self._given, settings
+            if settings.line_hints == before.line_hints:
+                settings = replace(settings, line_hints=self._session.settings.line_hints)
             self._session.configure(self.roots(), settings)
 
     def roots(self) -> list[str]:
@@ -54,8 +57,9 @@ class Configuration:
     def _read(self, given: object) -> Settings:
         section = given.get(_SECTION, given) if isinstance(given, dict) else None
         settings, problems = self._initial.updated(section if isinstance(section, dict) else {})
+        told, self._session.setting_problems = self._session.setting_problems, problems
         for problem in problems:
-            if problem not in self._session.setting_problems:  # each is told once, until it is mended
+            if problem not in told:  # each is told once, until it is mended
                 self._client.tell(problem)
-        self._session.setting_problems = problems
+        self._client.report_settings()
         return settings

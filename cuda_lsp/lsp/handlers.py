@@ -160,9 +160,9 @@ class Handlers:
 
     async def execute(self, name: str, arguments: tuple[object, ...]) -> object:
         try:
-            return await HANDLERS[name](
-                self._commands, msgspec.convert(next(iter(arguments), None) or {}, Arguments)
-            )
+            given = msgspec.convert(next(iter(arguments), None) or {}, Arguments)
+            result = await HANDLERS[name](self._commands, given)
+            return msgspec.to_builtins(result) if isinstance(result, msgspec.Struct) else result
         except msgspec.ValidationError as error:
             raise JsonRpcInvalidParams(str(error)) from error
         except (UserError, OSError) as error:

@@ -3,6 +3,7 @@
 import re
 import shutil
 from collections.abc import Sequence
+from enum import StrEnum
 from pathlib import Path
 from typing import Literal
 
@@ -11,11 +12,24 @@ from lsprotocol import types
 from msgspec import Struct
 
 from cuda_lsp.ide.listings import AnnotatedListing, ListingKind
+from cuda_lsp.ide.types import State
 from cuda_lsp.lsp.client import Client
 from cuda_lsp.lsp.convert import COMMAND_PREFIX
 from cuda_lsp.syntax import source
 
 _MAX_BUTTONS, _MAX_PAGES = 20, 16
+
+
+class PageKind(StrEnum):
+    DETAILS = "details"
+    COMPARISON = "comparison"
+
+
+class KernelPage(Struct, frozen=True):
+    kernel: str
+    title: str | None  # None where the kernel is gone, or has no figures yet
+    state: State
+    text: str
 
 
 class Arguments(Struct, frozen=True, omit_defaults=True):
@@ -30,6 +44,8 @@ class Arguments(Struct, frozen=True, omit_defaults=True):
     path: str | None = None
     to: Literal["now", "HEAD"] = "now"
     kind: ListingKind = ListingKind.SASS
+    page: PageKind = PageKind.DETAILS
+    strict: bool = False
     text: str = ""
     column: int = 0
 
@@ -62,11 +78,12 @@ class Views:
         titled = {f"{each.label}  {each.detail}".strip(): each for each in choices[:_MAX_BUTTONS]}
         return titled.get(await self._client.ask(title, list(titled)) or "")
 
-    def markdown(self, title: str, text: str) -> None:
+    def kernel_page(self, uri: str, kernel: str, kind: PageKind, page: KernelPage) -> None:
         if self._client.has_views:
-            self.notify({"kind": "markdown", "title": title, "text": text})
+            about = {"uri": uri, "kernel": kernel, "page": kind}
+            self.notify({"kind": "markdown", "title": page.title, "text": page.text, **about})
         else:
-            self.page(title, ".md", text, None)
+            self.page(page.title or kind, ".md", page.text, None)
 
     def page(self, title: str, ending: str, text: str, content: AnnotatedListing | None) -> None:
         folder = self._client.session.workspace.compiler.runner.scratch.folder()

@@ -12,7 +12,8 @@ from cuda_lsp.syntax import source
 
 _CMAKE, _MESON = "CMakeLists.txt", "meson.build"
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
-_NAMES_A_UNIT = re.compile(r"nvcc|\.cu\b|^\s*include\s.*\.mk", re.I | re.M)
+# A unit in a rule or a variable, a recipe that starts with nvcc, or rules from elsewhere.
+_NAMES_A_UNIT = re.compile(r"^(?!\t).*\.cu\b|^\t\S*nvcc|^\t.*\.cu\s*\\$|^\s*include\s.*\.mk", re.I | re.M)
 _NAMES_CUDA = re.compile(r"cuda|\.cu\b", re.I)
 # In order of preference, each with the sign that it compiles CUDA. Many a Makefile only calls CMake.
 _KINDS = frozendict(

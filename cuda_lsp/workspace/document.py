@@ -7,10 +7,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cuda_lsp.analysis.launching import carried_over
+from cuda_lsp.ide.file_analysis import FileAnalysis
 from cuda_lsp.ide.rendered import Rendered
 from cuda_lsp.model.binary import Binary, Stage
 from cuda_lsp.model.compile_input import CompileInput
 from cuda_lsp.syntax import source
+from cuda_lsp.syntax.line_map import LineMap
 from cuda_lsp.syntax.names import parse_name
 from cuda_lsp.workspace.scheduler import Result, Unit
 from cuda_lsp.workspace.source_file import SourceFile
@@ -37,6 +39,8 @@ class Document(SourceFile):
         self.unit: Unit | None = None
         self.search = UnitSearch(path, [path])
         self.selection: dict[str, str] = {}
+        self._renamed: dict[str, str] = {}  # a kernel's earlier keys, each with its present one
+        self._named: FileAnalysis | None = None
         self.baseline_texts = {path: text}
         self.baseline: Binary | None = None
         self.baseline_input: CompileInput | None = None
@@ -51,6 +55,24 @@ class Document(SourceFile):
             for entry in self.entries
             if entry.rendered
         ]
+
+    def key_now(self, key: str | None) -> str | None:
+        return self._renamed.get(key or "", key)
+
+    def note_names(self, analysis: FileAnalysis) -> None:
+        """A kernel whose key is new, on the line of one that is gone, has been renamed."""
+        old, self._named = self._named, analysis
+        keys = {each.key for each in analysis.groups}
+        gone = [each for each in old.groups if each.key not in keys] if old else []
+        if old and gone:
+            lines = LineMap(old.outline.lines, analysis.outline.lines)
+            known = {each.key for each in old.groups}
+            for each in gone:
+                new = analysis.group_by_line.get(lines.forward(each.line) or 0)
+                if new and new.key not in known:
+                    earlier = [key for key, now in self._renamed.items() if now == each.key]
+                    self._renamed |= dict.fromkeys([*earlier, each.key], new.key)
+        self._renamed = {key: now for key, now in self._renamed.items() if key not in keys}
 
     def text_in(self, result: Result) -> str | None:
         """This file's text as the result saw it, if that is known."""

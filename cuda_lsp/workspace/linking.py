@@ -69,6 +69,8 @@ class _Linker:
             peers = [
                 unit for unit, each in self._others.items() if each.command.stated == given.command.stated
             ]
+            if len(peers) > _MAX_UNITS:
+                raise UserError(f"it may reach any of over {_MAX_UNITS} units")
             if extra := [each for each in await self._compiled(peers) if each not in taken]:
                 whole = await compiler.nvlink(given, [*taken, *extra], self._priority)
                 if not whole.status:  # else they are other programs

@@ -196,6 +196,8 @@ class Session:
             self.renderer.redraw(document)
 
     def _on_drawn(self, document: Document) -> None:
+        if figures := self.snapshot(document).figures:
+            document.note_names(figures.analysis)
         self._client.changed(document)
         links = (each.binary.link for each in document.unit.launched.values()) if document.unit else ()
         if document.unit and (
@@ -204,7 +206,7 @@ class Session:
             document.unit.files |= new
             self._watch(document.unit)
         # Until the cursor is known, the kernel with the most instances is the likeliest.
-        unit, figures = document.unit, self.snapshot(document).figures
+        unit = document.unit
         if unit and unit.focus and unit.focus.path == document.path and unit.focus.symbol is None and figures:
             group = max(figures.analysis.groups, key=lambda each: len(each.instances), default=None)
             unit.focus.symbol = figures.analysis.selected(group).function.symbol if group else None

@@ -69,7 +69,9 @@ async def pad(
     return best
 
 
-async def compare(compiler: Compiler, inputs: Sequence[CompileInput], instance: Instance) -> str:
+async def compare(
+    compiler: Compiler, inputs: Sequence[CompileInput], instance: Instance, priority: Priority
+) -> str:
     shown = inputs[0]
     trials = {}
     for added in flags_to_compare(instance):
@@ -82,7 +84,7 @@ async def compare(compiler: Compiler, inputs: Sequence[CompileInput], instance: 
 
     async def trial(given: CompileInput) -> Instance | str:
         try:
-            binary = await compiler.compile(given, "comparison")
+            binary = await compiler.compile(given, "comparison", priority=priority)
         except UserError as error:
             return str(error)
         binary = replace(binary, host=instance.binary.host, blocks=instance.binary.blocks)

@@ -36,7 +36,7 @@ for (const version of ["0.11", "0.12"]) {
 
     it("draws a kernel hint, its code lens and the status", async () => {
       await nvim.shows(/ 4 __global__.* capped\(.* 32 regs · spill \d.*sm_90/);
-      await nvim.shows(/SASS \| Compare/);
+      await nvim.shows(/32 regs.*SASS \| Compare/);
       await nvim.shows(/sm_90 current/);
     });
 
@@ -50,9 +50,9 @@ for (const version of ["0.11", "0.12"]) {
 
     it("shows a hover", async () => {
       nvim.type("4G0fcK");
-      await nvim.shows(/Registers/);
+      await nvim.shows(/32 registers/);
       nvim.type("0");
-      await nvim.shows((screen) => !screen.includes("Registers"));
+      await nvim.shows((screen) => !screen.includes("32 registers"));
     });
 
     it("lists kernels in the quickfix window, in order", async () => {
@@ -103,6 +103,34 @@ for (const version of ["0.11", "0.12"]) {
       await until(marked, /fma\.rn\.f32/);
       nvim.type("\x17lq");
       await until(marked, /^$/);
+    });
+
+    it("follows a rename, and says when the kernel is gone", async () => {
+      nvim.type("20G");
+      nvim.command("CudaLsp sass");
+      await nvim.shows(/│lookup on sm_90/);
+      nvim.command("20s/lookup/search/");
+      await nvim.shows(/│search on sm_90/);
+      nvim.command("20,24s,^,//");
+      await nvim.shows(/│~gone search[^]*This kernel is gone/);
+      nvim.type("u");
+      await nvim.shows(/│search on sm_90/);
+      nvim.type("\x17lq");
+    });
+
+    it("shows progress for a comparison, and marks it after an edit", async () => {
+      nvim.type("4G");
+      nvim.command("CudaLsp compare");
+      await nvim.shows(/sm_90 comparing/);
+      nvim.command("CudaLsp cancel");
+      await nvim.shows(/sm_90 current/);
+      nvim.command("CudaLsp compare");
+      await nvim.shows(/^capped compared[^]*Occupancy/m);
+      nvim.type("\x17k");
+      nvim.command("12s/+ acc/- acc/");
+      await nvim.shows(/^~stale capped compared[^]*Old: /m);
+      await nvim.shows(/^capped compared/m);
+      nvim.type("\x17jq");
     });
 
     it("toggles line hints", async () => {
@@ -183,6 +211,40 @@ for (const version of ["0.11", "0.12"]) {
         nvim.type("ggO\r\r\x1b");
         await nvim.shows(/ 7 __global__.* regs[^]* 35 int two = half\(whole: 4[^]*sm_90 current/);
       });
+    });
+
+    it("comes back after a crash, and shows a measured profile", async () => {
+      const sandbox = new Sandbox();
+      const server = sandbox.fragileServer();
+      sandbox.addProfiledSample();
+      await run(sandbox, `vim.lsp.config('cuda_lsp', { cmd = { '${server.path}' } })`, async (nvim) => {
+        await nvim.shows(/sm_90 current/);
+        server.crash();
+        nvim.command("4s/1024, 2/128, 1/");
+        await nvim.shows(/ capped\(.* (?!32)\d+ regs/);
+        nvim.command("edit! +95 sharedBankConflicts.cu");
+        await nvim.shows(/transposeCoalesced\(.* regs/);
+        nvim.command("CudaLsp profile transposeCoalesced.ncu-rep");
+        await nvim.shows(/◆ .*32-way conflict/);
+      });
+    });
+
+    for (const [script, message] of [
+      ["exit", /ended before it answered\. Check its cmd/],
+      ["exec sleep 99", /does not answer\. Check its cmd/],
+    ] as const) {
+      it(`names the setting of a server that runs ${script}`, async () => {
+        const sandbox = new Sandbox();
+        const path = sandbox.write("broken", `#!/bin/sh\n${script}\n`, 0o755);
+        await run(sandbox, `vim.lsp.config('cuda_lsp', { cmd = { '${path}' } })`, (nvim) =>
+          nvim.shows(message),
+        );
+      });
+    }
+
+    it("names a bad setting in the status", async () => {
+      const setup = "vim.lsp.config('cuda_lsp', { settings = { cudaLsp = { hintWidth = 'wide' } } })";
+      await run(new Sandbox(), setup, (nvim) => nvim.shows(/sm_90 current, check hintWidth/));
     });
 
     it("says how to install a missing server", async () => {

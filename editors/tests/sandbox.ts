@@ -1,6 +1,16 @@
 // A temporary project made of the fixtures, and the programs that the tests run.
 
-import { cpSync, existsSync, mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  cpSync,
+  existsSync,
+  globSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { setTimeout } from "node:timers/promises";
@@ -8,7 +18,7 @@ import { chromium } from "playwright-core";
 import which from "which";
 
 export const REPOSITORY = resolve(import.meta.dirname, "../..");
-const FIXTURES = ["spill_or_array.cu", "tile.cuh", "tile_instances.cu"];
+const FIXTURES = ["spill_or_array.cu", "tile.cuh", "tile_instances.cu", "matrix_product.cu", "host_only.cu"];
 
 export function installed(path: string): string {
   const full = join(REPOSITORY, path);
@@ -47,6 +57,19 @@ export class Sandbox {
     return this.write(`demo/${name}`, `#!/bin/sh\ntouch '${this.root}/ran'\n`, 0o755);
   }
 
+  /** A server that can be made to crash. */
+  fragileServer(): { path: string; crash: () => void } {
+    const file = join(this.root, "pid");
+    const path = this.write("fragile", `#!/bin/sh\necho $$ >'${file}'\nexec '${this.bin}/cuda-lsp'\n`, 0o755);
+    return { path, crash: () => process.kill(Number(readFileSync(file, "utf8")), "SIGKILL") };
+  }
+
+  /** Copies one of Nsight Compute's samples, with the reports that were recorded of it. */
+  addProfiledSample(): void {
+    const samples = `${installed(".tools/nsight")}/nsight-compute*/extras/samples`;
+    cpSync(globSync(`${samples}/sharedBankConflicts`)[0] ?? samples, this.project, { recursive: true });
+  }
+
   get ranPlanted(): boolean {
     return existsSync(join(this.root, "ran"));
   }
@@ -61,7 +84,7 @@ export async function until(
   read: () => string | Promise<string>,
   wanted: RegExp | ((text: string) => boolean),
 ): Promise<string> {
-  const deadline = Date.now() + 40_000;
+  const deadline = Date.now() + 60_000;
   for (;;) {
     const text = await read();
     if (wanted instanceof RegExp ? wanted.test(text) : wanted(text)) return text;

@@ -2,34 +2,15 @@ import assert from "node:assert/strict";
 import { renameSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, describe, it } from "node:test";
-import { Sandbox, until } from "./sandbox.ts";
-import { VSCode } from "./vscode.ts";
+import { Sandbox } from "./sandbox.ts";
+import { LINES, PANE, SOURCE, VSCode } from "./vscode.ts";
 
-const SOURCE = '.monaco-editor[data-uri*=".cu"]:not([data-uri^="cuda-lsp"])';
-const PANE = '.monaco-editor[data-uri^="cuda-lsp"]';
-const LINES = `${SOURCE} .view-line`;
 const HOVER = ".monaco-hover:not(.hidden)";
 const KERNELS = '[aria-label="Kernels"] .monaco-list-row';
 
 describe("VS Code", () => {
   const sandbox = new Sandbox();
   const code = new VSCode(sandbox);
-
-  /** The selector of the line decorations in an editor that set a CSS property. */
-  async function decorations(editor: string, property: string): Promise<string> {
-    const read = () =>
-      code.page.locator(`${editor} .view-overlays .cdr[class*="TextEditorDecorationType"]`).evaluateAll(
-        (elements, name) =>
-          elements
-            .filter(
-              (each) => !/^(0px|rgba\(0, 0, 0, 0\))$/.test(getComputedStyle(each).getPropertyValue(name)),
-            )
-            .map((each) => `.${[...each.classList].join(".")}`)
-            .join(","),
-        property,
-      );
-    return `${editor} :is(${await until(read, /./)})`;
-  }
 
   before(async () => {
     const [serverPath, nvcc] = [sandbox.plant("cuda-lsp"), sandbox.plant("nvcc")];
@@ -40,7 +21,7 @@ describe("VS Code", () => {
       cudaLsp: { serverPath, nvcc, flags },
     };
     sandbox.write("demo/.vscode/settings.json", JSON.stringify(both));
-    await code.open("spill_or_array.cu");
+    await code.open("spill_or_array.cu", { width: 1700 });
     // Without this, every test would wait out its own timeout.
     await code.shows(".statusbar-item", /sm_90 current/);
   });
@@ -51,7 +32,7 @@ describe("VS Code", () => {
 
   it("draws a kernel hint, its code lens and the status", async () => {
     await code.shows(LINES, / capped\(.*32 regs · spill \d[^…]*$/m);
-    await code.shows(".codelens-decoration", /SASS.*Compare/);
+    await code.shows(".codelens-decoration", /^32 regs.*SASS.*Compare/m);
     await code.shows(".statusbar-item", /sm_90 current/);
   });
 
@@ -64,12 +45,12 @@ describe("VS Code", () => {
   });
 
   it("draws the heat bar", async () => {
-    await code.marks(await decorations(SOURCE, "border-left-width"), /acc\[i\] \* in\[k\]/);
+    await code.marks(await code.decorations(SOURCE, "border-left-width"), /acc\[i\] \* in\[k\]/);
   });
 
   it("shows a hover", async () => {
     await code.page.locator(SOURCE).getByText("capped", { exact: true }).hover();
-    await code.shows(HOVER, /Registers: 32/);
+    await code.shows(HOVER, /32 registers/);
     await code.page.keyboard.press("Escape");
   });
 
@@ -77,7 +58,7 @@ describe("VS Code", () => {
     await code.page.locator(".codelens-decoration a", { hasText: "SASS" }).first().click();
     await code.shows(`${PANE} .view-line`, /capped on sm_90, 32 registers/);
     await code.goTo(12);
-    const linked = await decorations(PANE, "background-color");
+    const linked = await code.decorations(PANE, "background-color");
     await code.marks(linked, /FFMA/);
     await code.goTo(23);
     await code.marks(linked, (text) => text.includes("LDL") && !text.includes("FFMA"));
@@ -123,7 +104,7 @@ describe("VS Code", () => {
     await code.goTo(4);
     await code.shows(LINES, / capped\(.*[^~]32 regs · spill/);
     await code.command("CUDA: Try Other Launch Bounds");
-    await code.page.getByRole("button", { name: /no spills/ }).click();
+    await code.choose("no spills");
     await code.shows(LINES, / capped\(.* regs \(\+\d+\) · spill gone/);
     await code.command("CUDA: Measure Changes from Now");
     await code.shows(LINES, / capped\(.*\d+ regs · (?!spill)/);
@@ -163,6 +144,6 @@ describe("VS Code", () => {
 
   it("shows the doctor's report", async () => {
     await code.command("CUDA: Doctor");
-    await code.shows(`${PANE} .view-line`, /nvcc/);
+    await code.shows(".output-view .view-line", /nvcc/);
   });
 });

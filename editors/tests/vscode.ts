@@ -14,12 +14,19 @@ const SETTINGS = {
   "files.autoSave": "off",
   // --disable-telemetry does not reach the built-in extensions.
   "telemetry.telemetryLevel": "off",
+  // The file in the address would otherwise take the place of the editors that a reload restores.
+  "window.restoreWindows": "preserve",
   "workbench.reduceMotion": "on",
   "workbench.secondarySideBar.defaultVisibility": "hidden",
   "workbench.startupEditor": "none",
 };
 
-function startServer(sandbox: Sandbox): ChildProcess {
+export const SOURCE = '.monaco-editor[data-uri*=".cu"]:not([data-uri^="cuda-lsp"])';
+export const PANE = '.monaco-editor[data-uri^="cuda-lsp"]';
+export const LINES = `${SOURCE} .view-line`;
+export const [STATUS, LENS, MESSAGE] = [".statusbar-item", ".codelens-decoration", ".notification-list-item"];
+
+function startServer(sandbox: Sandbox, asksForTrust: boolean): ChildProcess {
   // code-server's wrapper would take whichever Node is on PATH.
   const node = installed(".tools/code-server/bin/node");
   const words = [
@@ -30,7 +37,7 @@ function startServer(sandbox: Sandbox): ChildProcess {
   ];
   const env = { ...sandbox.env, EXTENSIONS_GALLERY: "{}" };
   execFileSync(node, [...words, "--install-extension", installed("editors/vscode/cuda-lsp.vsix")], { env });
-  const disabled = ["telemetry", "update-check", "proxy", "workspace-trust"].map(
+  const disabled = ["telemetry", "update-check", "proxy", ...(asksForTrust ? [] : ["workspace-trust"])].map(
     (each) => `--disable-${each}`,
   );
   return spawn(node, [...words, ...disabled, "--bind-addr=127.0.0.1:0"], {
@@ -52,16 +59,20 @@ export class VSCode {
 
   async open(
     file: string,
-    { settings = {}, width = 1700, height = 900, folder = this.sandbox.project } = {},
+    {
+      settings = {},
+      width = 1280,
+      height = 900,
+      folder = this.sandbox.project,
+      workspace = "",
+      asksForTrust = false,
+    } = {},
   ) {
-    // The browser may read the user's settings only after the extensions have started.
-    for (const owner of ["User", "Machine"]) {
-      this.sandbox.write(`data/${owner}/settings.json`, JSON.stringify({ ...SETTINGS, ...settings }));
-    }
+    this.configure(settings);
     // Extensions get the PATH of a login shell.
     this.sandbox.write("home/.profile", `PATH='${this.sandbox.env.PATH}'\n`);
     let output = "";
-    this.server = startServer(this.sandbox);
+    this.server = startServer(this.sandbox, asksForTrust);
     this.server.stdout?.on("data", (chunk) => (output += String(chunk)));
     this.browser = await launchBrowser();
     const address = /listening on http:\/\/(127\.0\.0\.1:\d+)\//;
@@ -73,8 +84,51 @@ export class VSCode {
     );
     this.page = await context.newPage();
     const payload = JSON.stringify([["openFile", `vscode-remote://${host}${join(folder, file)}`]]);
-    await this.page.goto(`http://${host}/?${new URLSearchParams({ folder, payload }).toString()}`);
+    const query = new URLSearchParams(workspace ? { workspace, payload } : { folder, payload });
+    await this.page.goto(`http://${host}/?${query.toString()}`);
     await this.page.locator(".monaco-editor .view-line").first().waitFor({ timeout: 60_000 });
+  }
+
+  configure(settings: object): void {
+    // The browser may read the user's settings only after the extensions have started.
+    for (const owner of ["User", "Machine"]) {
+      this.sandbox.write(`data/${owner}/settings.json`, JSON.stringify({ ...SETTINGS, ...settings }));
+    }
+  }
+
+  /** The selector of the line decorations in an editor that set a CSS property. */
+  async decorations(editor: string, property: string): Promise<string> {
+    const read = () =>
+      this.page.locator(`${editor} .view-overlays .cdr[class*="TextEditorDecorationType"]`).evaluateAll(
+        (elements, name) =>
+          elements
+            .filter(
+              (each) => !/^(0px|rgba\(0, 0, 0, 0\))$/.test(getComputedStyle(each).getPropertyValue(name)),
+            )
+            .map((each) => `.${[...each.classList].join(".")}`)
+            .join(","),
+        property,
+      );
+    return `${editor} :is(${await until(read, /./)})`;
+  }
+
+  /** The page of a kernel that is in view. */
+  get webview() {
+    return this.page.frameLocator("iframe.webview.ready:visible").frameLocator("#active-frame");
+  }
+
+  pageShows(wanted: Parameters<typeof until>[1]): Promise<string> {
+    const main = this.webview.locator("main");
+    return until(() => main.innerText({ timeout: 1000 }).catch(() => ""), wanted);
+  }
+
+  /** Types over some characters of the source. */
+  async replace(line: number, column: number, length: number, text: string): Promise<void> {
+    await this.command("View: Focus First Editor Group");
+    await this.goTo(line, column);
+    for (let count = 0; count < length; count++) await this.page.keyboard.press("Shift+ArrowRight");
+    await this.page.keyboard.insertText(text);
+    await this.page.keyboard.press("Escape");
   }
 
   async close(): Promise<void> {

@@ -105,6 +105,12 @@ def test_a_callee_that_is_not_found_is_named(program, report):
     assert "Both heavy.cu and twin.cu define heavy." in found["notes"][0]
 
 
+def test_a_program_past_the_limit_is_not_linked_in_part(program, report, monkeypatch):
+    monkeypatch.setattr("cuda_lsp.workspace.linking._MAX_UNITS", 1)
+    found = report(program("-dlto -dc"), None)
+    assert caller(found)["before_linking"]
+
+
 def test_nvlinks_error_is_on_the_kernel(program, report):
     found = report(
         program(caller=CALLER.replace("void caller", "void __maxnreg__(32) caller")), None, status=2

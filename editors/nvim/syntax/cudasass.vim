@@ -10,8 +10,8 @@ syntax match cudasassRegister /\v<%(U?R%(\d+|Z)|U?P%(\d+|T)|S?B\d+|SR_[A-Za-z0-9
 syntax match cudasassPredicate /\v\@!?U?P%(\d+|T)>/
 syntax match cudasassLabel /^\S.*:$\|\.L_\w\+/
 syntax match cudasassAddress +/\*.\{-}\*/+
-syntax match cudasassComment +//.*+ contains=cudasassSpill
-syntax match cudasassSpill /\<spill$/ contained
+syntax match cudasassComment +//.*+
+syntax match cudasassSpill /\<spill\>\|\d\+×/
 
 highlight default link cudasassOpcode Statement
 highlight default link cudasassModifier Type

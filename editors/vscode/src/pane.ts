@@ -1,23 +1,15 @@
-// The SASS or PTX listing beside the source. Each side follows the other's cursor.
+// The listings beside the source. Each is a live view of its kernel, and each side follows the other's cursor.
 
 import * as vscode from "vscode";
-import { type Pages, SCHEME } from "./pages";
-import type { Listing, ListingKind, Target } from "./protocol";
+import { type Listings, listingUri, SCHEME, subjectOf } from "./listings";
+import type { ListingKind, Target } from "./protocol";
 import type { Server } from "./server";
-import { editorsOf } from "./source";
-
-const NAMES = { sass: "kernel.cudasass", ptx: "kernel.ptx" };
-
-interface Shown {
-  kind: ListingKind;
-  source: string;
-  page: vscode.Uri;
-  listing: Listing;
-}
+import { editorsOf, type Source } from "./source";
 
 export class Pane {
-  private shown?: Shown;
-  private line?: number;
+  /** The source line that both sides mark. */
+  private marked?: { uri: string; line: number };
+  private turn = 0;
   private readonly linked = vscode.window.createTextEditorDecorationType({
     isWholeLine: true,
     backgroundColor: new vscode.ThemeColor("cudaLsp.linkedLine"),
@@ -28,15 +20,17 @@ export class Pane {
   constructor(
     subscriptions: vscode.Disposable[],
     private readonly server: Server,
-    private readonly pages: Pages,
+    private readonly listings: Listings,
+    private readonly source: Source,
   ) {
     subscriptions.push(
       this.linked,
       this.outdated,
-      server.onChange((uri) => (uri === this.shown?.source ? this.refresh() : undefined)),
-      vscode.window.onDidChangeTextEditorSelection((event) => this.follow(event.textEditor)),
+      server.onChange(() => this.refresh()),
       vscode.window.onDidChangeVisibleTextEditors(() => this.refresh()),
-      // New text reaches the page a moment after it is put there.
+      vscode.window.onDidChangeTextEditorSelection(() => this.follow()),
+      vscode.window.onDidChangeActiveTextEditor(() => this.follow()),
+      // New text reaches a page a moment after it is put there.
       vscode.workspace.onDidChangeTextDocument(({ document }) => {
         if (document.uri.scheme === SCHEME) this.draw();
       }),
@@ -44,72 +38,77 @@ export class Pane {
   }
 
   async open(kind: ListingKind, target: Target): Promise<void> {
-    const viewColumn = this.editor?.viewColumn ?? vscode.ViewColumn.Beside;
-    const page = await this.load(kind, target);
-    if (!page) {
+    const line = editorsOf(target.uri)[0]?.selection.active.line;
+    this.marked = line === undefined ? undefined : { uri: target.uri, line };
+    if (!(await this.show(kind, target, editors()[0]?.viewColumn ?? this.source.columnBeside)))
       void vscode.window.showInformationMessage("There is no compiled kernel at the cursor.");
-      return;
-    }
-    this.line = editorsOf(target.uri)[0]?.selection.active.line;
-    await vscode.window.showTextDocument(page, { viewColumn, preserveFocus: true });
-    this.draw();
   }
 
-  private get editor(): vscode.TextEditor | undefined {
-    return this.shown && editorsOf(this.shown.page)[0];
-  }
-
-  /** Answers can overtake each other, so `isWanted` is asked when this one has come. */
-  private async load(
-    kind: ListingKind,
-    target: Target,
-    isWanted = () => true,
-  ): Promise<vscode.Uri | undefined> {
+  private async show(kind: ListingKind, target: Target, viewColumn?: vscode.ViewColumn): Promise<boolean> {
+    const turn = ++this.turn;
     const listing = await this.server.ask("listing", { ...target, kind });
-    if (!listing || !isWanted()) return;
-    this.shown = { kind, source: target.uri, listing, page: this.pages.put(NAMES[kind], listing.text) };
-    return this.shown.page;
+    if (!listing || turn !== this.turn) return Boolean(listing);
+    const page = listingUri({ uri: target.uri, kernel: listing.kernel, kind }, listing.name ?? "kernel");
+    this.listings.put(page, listing);
+    if (!editorsOf(page).length)
+      await vscode.window.showTextDocument(page, { viewColumn, preserveFocus: true, preview: true });
+    this.draw();
+    return true;
   }
 
+  /** A hidden tab is renewed when it comes into view. */
   private async refresh(): Promise<void> {
-    if (this.shown && this.editor) {
-      const { kind, source: uri, listing } = this.shown;
-      // The kernel may be gone, or its file closed: then the last listing stays, marked.
-      const { kernel } = listing;
-      const isWanted = () => this.shown?.kind === kind && this.shown.listing.kernel === kernel;
-      const loaded = this.server.status(uri) && (await this.load(kind, { uri, kernel }, isWanted));
-      if (!loaded) Object.assign(listing, { state: "stale", sourceLines: [] });
+    for (const { document, viewColumn } of editors()) {
+      await this.listings.refresh(document.uri);
+      const [subject, kernel] = [subjectOf(document.uri), this.listings.get(document.uri)?.kernel];
+      if (subject && kernel && kernel !== subject.kernel) {
+        await this.show(subject.kind, { uri: subject.uri, kernel }, viewColumn);
+        await closeTabsOf(document.uri); // its name is the kernel's old one
+      }
     }
     this.draw();
+    if (this.source.target?.uri !== this.marked?.uri) await this.follow();
   }
 
-  private async follow(editor: vscode.TextEditor): Promise<void> {
-    if (!this.shown || !this.editor || editor !== vscode.window.activeTextEditor) return;
-    const { kind, source, listing } = this.shown;
-    const uri = editor.document.uri.toString();
-    const { line } = editor.selection.active;
-    if (editor === this.editor) {
-      this.line = listing.sourceLines[line] ?? undefined;
+  private async follow(): Promise<void> {
+    const [active, page] = [vscode.window.activeTextEditor, editors()[0]];
+    const shown = page && subjectOf(page.document.uri);
+    if (!active || !shown) return;
+    const [uri, { line }] = [active.document.uri.toString(), active.selection.active];
+    const own = subjectOf(active.document.uri);
+    if (own) {
+      const source = this.listings.get(active.document.uri)?.sourceLines[line];
+      this.marked = typeof source === "number" ? { uri: own.uri, line: source } : undefined;
     } else if (this.server.status(uri)) {
-      this.line = line;
-      if (uri !== source || !listing.sourceLines.includes(line)) {
-        await this.load(kind, { uri, line }, () => this.line === line);
-      }
-      if (uri !== this.shown.source) this.line = undefined;
+      const isHere = uri === shown.uri;
+      this.marked = isHere ? { uri, line } : undefined;
+      this.draw();
+      if (isHere && this.listings.get(page.document.uri)?.sourceLines.includes(line)) return;
+      // Between two kernels, the nearest is not the one that the user has left.
+      if (await this.show(shown.kind, { uri, line, strict: isHere }, page.viewColumn))
+        this.marked = { uri, line };
     }
     this.draw();
   }
 
   private draw(): void {
     for (const editor of vscode.window.visibleTextEditors) editor.setDecorations(this.linked, []);
-    if (!this.shown || !this.editor) return;
-    const { listing, source } = this.shown;
-    const everything = new vscode.Range(0, 0, this.editor.document.lineCount, 0);
-    this.editor.setDecorations(this.outdated, listing.state === "exact" ? [] : [everything]);
-    const rows = listing.sourceLines.flatMap((line, row) => (line === this.line ? [row] : []));
-    if (this.line === undefined || !rows.length) return;
-    this.mark(this.editor, rows);
-    for (const editor of editorsOf(source)) this.mark(editor, [this.line]);
+    for (const editor of editors()) {
+      const [listing, subject] = [this.listings.get(editor.document.uri), subjectOf(editor.document.uri)];
+      const isLoaded = listing?.text === editor.document.getText();
+      const isBeside = (this.source.target?.uri ?? subject?.uri) === subject?.uri;
+      const everything = new vscode.Range(0, 0, editor.document.lineCount, 0);
+      editor.setDecorations(
+        this.outdated,
+        isLoaded && isBeside && listing.state === "exact" ? [] : [everything],
+      );
+      const { marked } = this;
+      if (!isLoaded || !marked || marked.uri !== subject?.uri) continue;
+      const rows = listing.sourceLines.flatMap((line, row) => (line === marked.line ? [row] : []));
+      if (!rows.length) continue;
+      this.mark(editor, rows);
+      for (const each of editorsOf(marked.uri)) this.mark(each, [marked.line]);
+    }
   }
 
   private mark(editor: vscode.TextEditor, lines: number[]): void {
@@ -119,6 +118,17 @@ export class Pane {
       editor.revealRange(at(startOfLongestRun(lines)), vscode.TextEditorRevealType.InCenterIfOutsideViewport);
     }
   }
+}
+
+function editors(): vscode.TextEditor[] {
+  return vscode.window.visibleTextEditors.filter((each) => subjectOf(each.document.uri));
+}
+
+async function closeTabsOf(page: vscode.Uri): Promise<void> {
+  const tabs = vscode.window.tabGroups.all
+    .flatMap((group) => group.tabs)
+    .filter(({ input }) => input instanceof vscode.TabInputText && input.uri.toString() === page.toString());
+  await vscode.window.tabGroups.close(tabs, true);
 }
 
 /** The compiler scatters a line's instructions, and the first is often a lone hoisted load. */

@@ -7,12 +7,14 @@ export interface Target {
   uri: string;
   kernel?: string;
   line?: number;
+  strict?: boolean;
 }
 
 export interface Status {
   uri: string;
   state: "compiling" | "current" | "failed";
   arch: string | null;
+  archIsChosen: boolean;
   unit: string | null;
   message: string | null;
 }
@@ -27,8 +29,27 @@ export interface Kernel {
   spill: number;
 }
 
+export interface PageSubject {
+  uri: string;
+  kernel: string;
+  page: "details" | "comparison";
+}
+
+export interface Page {
+  kernel: string;
+  title: string | null;
+  state: ResultState;
+  text: string;
+}
+
+export interface SettingProblem {
+  setting: string;
+  message: string;
+}
+
 export interface Listing {
   kernel: string;
+  name?: string;
   state: ResultState;
   text: string;
   sourceLines: (number | null)[];
@@ -38,6 +59,8 @@ export interface Pressure {
   line: number;
   live: number;
   registers: number;
+  share?: number;
+  old?: boolean;
 }
 
 export interface Choice {
@@ -50,12 +73,13 @@ export interface Choice {
 
 export type Show =
   | { kind: ListingKind; uri: string; kernel: string }
-  | { kind: "markdown"; title: string; text: string }
+  | ({ kind: "markdown" } & PageSubject)
   | { kind: "pick"; title: string; items: Choice[] };
 
 export interface Results {
   kernels: Kernel[];
   listing: Listing | null;
+  page: Page;
   pressure: Pressure[];
   explainOpcode: string;
   doctor: string;

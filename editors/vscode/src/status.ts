@@ -16,15 +16,17 @@ export function showStatus(subscriptions: vscode.Disposable[], source: Source): 
         return;
       }
       const failed = status.state === "failed";
+      // An architecture that was picked may be the cause, and the picker leads back.
+      const toDoctor = failed && !status.archIsChosen;
       item.text = `$(${ICONS[status.state]}) ${status.arch ?? "CUDA"} ${status.state}`;
       item.tooltip = [
         status.message,
         status.unit && `Compiled through ${status.unit}`,
-        failed ? "Click for the doctor's report" : "Click to select the architecture",
+        toDoctor ? "Click for the doctor's report" : "Click to select the architecture",
       ]
         .filter(Boolean)
         .join("\n");
-      item.command = failed ? "cuda-lsp.doctor" : "cuda-lsp.selectArch";
+      item.command = toDoctor ? "cuda-lsp.doctor" : "cuda-lsp.selectArch";
       item.backgroundColor = failed ? new vscode.ThemeColor("statusBarItem.errorBackground") : undefined;
       item.show();
     }),

@@ -44,13 +44,21 @@ local function toggle_line_hints(buffer)
   end)
 end
 
+local function load_profile(buffer, _, file)
+  server.ask(buffer, 'loadProfile', { path = file and vim.fn.fnamemodify(file, ':p') })
+end
+
 local function show_status(buffer)
   local status = buffers.status(buffer)
   if not status then
     return server.notify('this buffer is not analysed')
   end
   local through = status.unit and ' through ' .. status.unit or ''
-  server.notify(vim.trim(require('cuda_lsp').status(buffer) .. through .. '\n' .. (status.message or '')))
+  local lines = { require('cuda_lsp').status(buffer) .. through, status.message }
+  for _, problem in ipairs(server.problems) do
+    table.insert(lines, problem.message ~= status.message and problem.message or nil)
+  end
+  server.notify(table.concat(lines, '\n'))
 end
 
 local function doctor(buffer)
@@ -63,12 +71,15 @@ end
 local SUBCOMMANDS = {
   arch = { run = forward('selectArch', 'arch') },
   baseline = { run = forward('setBaseline', 'to', 'now'), words = { 'HEAD', 'now' } },
+  build = { run = forward('readBuild') },
+  cancel = { run = server.cancel },
   compare = { run = forward('compare') },
   details = { run = forward('showDetails') },
   doctor = { run = doctor },
   hints = { run = toggle_line_hints },
   instance = { run = forward('selectInstance') },
   kernels = { run = kernels, words = { 'registers', 'spills' } },
+  profile = { run = load_profile },
   ptx = { run = listing('ptx') },
   restart = { run = server.restart },
   sass = { run = listing('sass') },
@@ -87,11 +98,17 @@ function M.run(words)
     return server.notify('expected ' .. table.concat(subcommand.words, ' or '), vim.log.levels.ERROR)
   end
   local buffer, target = pane.target()
+  if not buffer then
+    buffer, target = views.target()
+  end
   subcommand.run(buffer or vim.api.nvim_get_current_buf(), target or { line = vim.fn.line('.') - 1 }, word)
 end
 
 function M.complete(typed)
   local words = vim.split(typed:match('Cud%a*%s+(.*)') or '', '%s+')
+  if words[1] == 'profile' and #words == 2 then
+    return vim.fn.getcompletion(words[2], 'file')
+  end
   local choices = #words == 1 and NAMES or #words == 2 and vim.tbl_get(SUBCOMMANDS, words[1], 'words') or {}
   return vim.tbl_filter(function(choice)
     return vim.startswith(choice, words[#words])

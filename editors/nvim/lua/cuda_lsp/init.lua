@@ -5,7 +5,15 @@ local M = {}
 ---@return string
 function M.status(buffer)
   local status = require('cuda_lsp.buffers').status(buffer or vim.api.nvim_get_current_buf())
-  return status and ('%s %s'):format(status.arch or 'CUDA', status.state) or ''
+  if not status then
+    return ''
+  end
+  local server = require('cuda_lsp.server')
+  local text = ('%s %s'):format(
+    status.arch or 'CUDA',
+    server.running and server.running.title or status.state
+  )
+  return server.problems[1] and ('%s, check %s'):format(text, server.problems[1].setting) or text
 end
 
 return M

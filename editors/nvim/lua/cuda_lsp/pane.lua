@@ -72,7 +72,8 @@ end
 
 local function draw()
   unmark()
-  local state = pane.listing.state
+  local current = api.nvim_get_current_buf()
+  local state = buffers.status(current) and current ~= pane.source and 'other file' or pane.listing.state
   local title = pane.listing.title:gsub('%%', '%%%%')
   for _, window in ipairs(vim.fn.win_findbuf(pane.buffer)) do
     vim.wo[window][0].winbar = (state == 'exact' and '' or '%#DiagnosticWarn#~' .. state .. '%* ')
@@ -99,11 +100,14 @@ local function fill(source, kind, listing)
   pane.source, pane.kind, pane.listing = source, kind, listing
 end
 
--- The kernel may be gone, or its file closed: then the last listing stays, marked.
+-- Where the file is closed or does not compile, the last listing stays, marked.
 local function refresh()
   local function show(listing)
     if pane then
       local last = vim.tbl_extend('force', pane.listing, { state = 'stale', sourceLines = {} })
+      if (buffers.status(pane.source) or {}).state == 'current' then
+        last.state, last.text = 'gone', '// This kernel is gone from its file.'
+      end
       fill(pane.source, pane.kind, listing or last)
       draw()
     end
@@ -126,7 +130,9 @@ local function follow(buffer)
   elseif buffers.status(buffer) then
     pane.line = buffer == pane.source and line or nil
     if not pane.line or #rows_of(line) == 0 then
-      server.ask(buffer, 'listing', { kind = pane.kind, line = line }, function(listing)
+      -- Between two kernels, the nearest is not the one that the user has left.
+      local asked = { kind = pane.kind, line = line, strict = buffer == pane.source }
+      server.ask(buffer, 'listing', asked, function(listing)
         if pane and listing and buffer == api.nvim_get_current_buf() and line == cursor_line(0) then
           fill(buffer, pane.kind, listing)
           pane.line = line
@@ -172,6 +178,8 @@ local function create(source)
     callback = function(event)
       if event.data.buffer == pane.source then
         refresh()
+      elseif event.data.buffer == api.nvim_get_current_buf() then
+        follow(event.data.buffer)
       end
     end,
   })

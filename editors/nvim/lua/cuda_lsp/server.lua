@@ -5,6 +5,29 @@ function M.notify(text, level)
   vim.notify('cuda-lsp: ' .. text, level)
 end
 
+local SLOW_COMMANDS = { compare = 'comparing', tune = 'tuning', pad = 'padding' }
+local PATIENCE_MS, MAX_CRASHES = 20000, 3
+local crashes, expected_exits = 0, {}
+
+---@type { title: string, client: vim.lsp.Client, id: integer }?
+M.running = nil
+---@type { setting: string, message: string }[]
+M.problems = {}
+
+local function set_running(running)
+  M.running = running
+  vim.api.nvim_echo(
+    { { running and 'cuda-lsp: ' .. running.title .. '… (:CudaLsp cancel)' or '' } },
+    false,
+    {}
+  )
+  vim.cmd.redrawstatus({ bang = true })
+end
+
+local function all_clients()
+  return vim.lsp.get_clients({ name = 'cuda_lsp', _uninitialized = true })
+end
+
 --- The buffer's client, or without a buffer any that runs.
 ---@param buffer? integer
 ---@return vim.lsp.Client?
@@ -23,13 +46,27 @@ function M.ask(buffer, name, argument, done)
   argument = vim.tbl_extend('keep', argument, { uri = buffer and vim.uri_from_bufnr(buffer) })
   local params =
     { command = 'cudaLsp.' .. name, arguments = { next(argument) and argument or vim.empty_dict() } }
-  client:request('workspace/executeCommand', params, function(err, result)
+  local title = SLOW_COMMANDS[name]
+  local _, id = client:request('workspace/executeCommand', params, function(err, result)
+    if title then
+      set_running(nil)
+    end
     if err then
-      M.notify(err.message, vim.log.levels.ERROR)
+      M.notify(err.message, vim.log.levels.WARN)
     elseif done then
       done(result)
     end
   end, buffer)
+  if title and id then
+    set_running({ title = title, client = client, id = id })
+  end
+end
+
+function M.cancel()
+  if M.running then
+    M.running.client:cancel_request(M.running.id)
+    set_running(nil)
+  end
 end
 
 --- The attached buffer that holds a document.
@@ -51,9 +88,65 @@ function M.without_nulls(object)
   return object
 end
 
+function M.on_problems(problems)
+  for _, problem in ipairs(problems) do
+    local function is_same(each)
+      return each.message == problem.message
+    end
+    if not vim.iter(M.problems):any(is_same) then
+      M.notify(problem.message .. ' See :help cuda-lsp-settings', vim.log.levels.WARN)
+    end
+  end
+  if #problems == 0 then
+    vim.api.nvim_echo({ { '' } }, false, {})
+  end
+  M.problems = problems
+  vim.cmd.redrawstatus({ bang = true })
+end
+
+local function report_start(what)
+  M.notify('the server ' .. what .. '. Check its cmd: see :help cuda-lsp-settings', vim.log.levels.ERROR)
+end
+
+local has_answered = {}
+
+function M.on_start(config)
+  vim.defer_fn(function()
+    for _, client in ipairs(all_clients()) do
+      if client.config == config and not has_answered[client.id] then
+        expected_exits[client.id] = true
+        client.rpc.terminate()
+        report_start('does not answer')
+      end
+    end
+  end, PATIENCE_MS)
+end
+
+function M.on_init(client)
+  has_answered[client.id] = true
+end
+
+function M.on_exit(code, signal, id)
+  M.running, M.problems = nil, {}
+  if expected_exits[id] or vim.v.exiting ~= vim.NIL then
+    return
+  elseif not has_answered[id] then
+    report_start('ended before it answered')
+  elseif code ~= 0 or signal == 9 or signal == 11 then
+    crashes = crashes + 1
+    if crashes <= MAX_CRASHES then
+      vim.lsp.enable('cuda_lsp')
+    else
+      M.notify('the server keeps ending. The LSP log has the cause', vim.log.levels.ERROR)
+    end
+  end
+end
+
 function M.restart()
-  local clients = vim.lsp.get_clients({ name = 'cuda_lsp' })
+  local clients = all_clients()
+  crashes = 0
   for _, client in ipairs(clients) do
+    expected_exits[client.id] = true
     client:stop()
   end
   local function all_gone()
