@@ -32,6 +32,7 @@ class Unknown(StrEnum):
     ADDRESS = "its address comes from memory, or from something else that is not followed"
     LANES = "the data decides which lanes take part"
     VARIES = "it changes with the launch, or from pass to pass"
+    COPY = "this copy can take more than its addresses say"
     SPACE = "its address is generic"
     NOT_REACHED = "no thread of this launch reaches it"
     FLOW = "the way to it is not followed"
@@ -63,6 +64,7 @@ class Access(Struct, frozen=True, eq=False):
     unknown: Unknown | None = None
     stride: Stride | None = None
     rests_on_a_divisor: bool = False  # one that is an argument
+    is_from_source: bool = False  # a copy's conflicts, which no layout of the shared array cures
     may_be_shared: bool = False  # a generic address that was made from a shared one
     is_invariant: bool = False  # its loop does not move it
     arguments: frozenset[int] = frozenset()  # the offsets of those that its address is made from
@@ -81,5 +83,7 @@ class Access(Struct, frozen=True, eq=False):
 
     @property
     def is_certain(self) -> bool:
-        """Its waste does not hang on the size of an argument."""
-        return not self.rests_on_a_divisor and (self.stride is None or self.stride.is_row_length)
+        """Its waste is its own, and does not hang on the size of an argument."""
+        return not (self.rests_on_a_divisor or self.is_from_source) and (
+            self.stride is None or self.stride.is_row_length
+        )

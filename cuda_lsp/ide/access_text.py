@@ -82,7 +82,7 @@ def access_hover(kernel: KernelAccesses, accesses: Sequence[PlacedAccess]) -> st
     shown = list(alike.values())[:_MAX_ACCESSES]
     sections = [md.bullets([_described(kernel, each) for each in shown])]
     worst = accesses[0]
-    if worst.access.ratio >= WASTEFUL:
+    if worst.access.ratio >= WASTEFUL and worst.access.warp:
         sections += [md.block(_drawing(worst.access)), _swizzle(kernel, worst)]
     if any(each.access.figure for each in accesses):
         sections.append(_assumptions(kernel.instance.launch_facts, [each.access for each in accesses]))
@@ -102,6 +102,8 @@ def _described(kernel: KernelAccesses, alike: Sequence[PlacedAccess]) -> str:
     figure = cost_text(access)
     if access.space is Space.SHARED:
         figure = f"{figure}: {cost:.3g} wavefronts, {ideal:.3g} needed" if cost > ideal else "no conflict"
+    if access.is_from_source:
+        figure += ", because of the addresses that it copies from"
     if access.unknown and cost == ideal:
         return f"{what}: not known, since {access.unknown}."
     return f"{what}: {figure}. {md.plain(stride_sentence(kernel, placed))}".rstrip()

@@ -5,7 +5,14 @@ from collections.abc import Collection, Iterator
 
 from cuda_lsp.analysis.functions import DeviceFunction
 from cuda_lsp.analysis.instances import Instance
-from cuda_lsp.analysis.lines import CompiledFunction, LineCost, by_innermost_line, main_loop, peak
+from cuda_lsp.analysis.lines import (
+    CompiledFunction,
+    LineCost,
+    by_innermost_line,
+    main_loop,
+    peak,
+    stack_bytes,
+)
 from cuda_lsp.ide.explanation import Explanation
 from cuda_lsp.ide.listings import AnnotatedListing
 from cuda_lsp.ide.measurements import KernelMeasurements, Measure
@@ -28,6 +35,7 @@ def figures_json(instance: Instance) -> dict[str, object]:
         "unit": instance.binary.command.unit,
         **_resources_json(figures),
         "spill_with_callees": instance.spill,
+        "stack_with_callees": stack_bytes(function) if function.has_bounded_stack else None,
         **dict.fromkeys(
             () if function.has_known_spills else ("spill_stores", "spill_loads", "spill_with_callees")
         ),

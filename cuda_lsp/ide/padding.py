@@ -33,7 +33,12 @@ def array_to_pad(analysis: FileAnalysis, instance: Instance, line: int) -> Varia
         each for each in kernel.by_line(analysis.path).get(line, ()) if each.access.space is Space.SHARED
     )
     worst = next(conflicts, None)
-    if not (worst and worst.access.ratio >= WASTEFUL and worst.frames[0].file == analysis.path):
+    if not (
+        worst
+        and worst.access.ratio >= WASTEFUL
+        and not worst.access.is_from_source
+        and worst.frames[0].file == analysis.path
+    ):
         return None
     array = kernel.array(worst)
     return array if array and _is_only_indexed(analysis.outline, array) else None

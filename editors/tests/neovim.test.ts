@@ -50,9 +50,9 @@ for (const version of ["0.11", "0.12"]) {
 
     it("shows a hover", async () => {
       nvim.type("4G0fcK");
-      await nvim.shows(/32 registers/);
+      await nvim.shows(/Occupancy/);
       nvim.type("0");
-      await nvim.shows((screen) => !screen.includes("32 registers"));
+      await nvim.shows((screen) => !screen.includes("Occupancy"));
     });
 
     it("lists kernels in the quickfix window, in order", async () => {
@@ -155,7 +155,7 @@ for (const version of ["0.11", "0.12"]) {
       await nvim.shows(/\/\/ edited[^]* current/);
       nvim.type("4G");
       nvim.command("CudaLsp instance");
-      await choose(/float, 16/);
+      await choose(/float, Width=16/);
       await nvim.shows(/tile<float, 16>: 1 of 5/);
     });
 

@@ -84,7 +84,7 @@ export async function until(
   read: () => string | Promise<string>,
   wanted: RegExp | ((text: string) => boolean),
 ): Promise<string> {
-  const deadline = Date.now() + 60_000;
+  const deadline = Date.now() + 45_000;
   for (;;) {
     const text = await read();
     if (wanted instanceof RegExp ? wanted.test(text) : wanted(text)) return text;

@@ -50,7 +50,7 @@ describe("VS Code", () => {
 
   it("shows a hover", async () => {
     await code.page.locator(SOURCE).getByText("capped", { exact: true }).hover();
-    await code.shows(HOVER, /32 registers/);
+    await code.shows(HOVER, /Occupancy/);
     await code.page.keyboard.press("Escape");
   });
 
@@ -114,7 +114,7 @@ describe("VS Code", () => {
     await code.openFile("tile.cuh");
     await code.shows(KERNELS, /^tile.*regs/);
     await code.page.locator(".codelens-decoration a", { hasText: /1\sof\s5/ }).click();
-    await code.choose("float, 16");
+    await code.choose("float, Width=16");
     await code.shows(".codelens-decoration", /tile<float, 16>: 1 of 5/);
     await code.command("CUDA: Select Including Unit");
     await code.choose("tile_instances.cu");

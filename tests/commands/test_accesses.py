@@ -5,6 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import pytest
+import random_accesses
 
 DATA = Path(__file__).parent.parent / "data"
 COLUMN = """__global__ void k(const float* in, float* out, const int* index) {
@@ -42,6 +43,27 @@ def test_each_line_is_as_measured(report, put, arch):
     }
     gather = "_Z9global_1dPKfPKiPfi", 16, "global"
     assert {key: found.get(key, "missing") for key in measured} == measured | {gather: None}
+
+
+def test_random_kernels_are_as_measured(report, put):
+    """The table has the sums of each access that was one instruction, and that no whole warp skipped."""
+    rows = list(csv.DictReader((DATA / "h100_random_accesses.csv").read_text().splitlines()))
+    seeds = sorted({int(row["seed"]) for row in rows})
+    kernels = {each["name"]: each for each in report(put("a.cu", random_accesses.program(seeds)))["kernels"]}
+    found, measured = {}, {}
+    for row in rows:
+        kernel, key = kernels[f"k{row['seed']}"], (row["seed"], row["space"])
+        own = [
+            each
+            for each in kernel["accesses"]
+            if (each["line"], each["space"]) == (kernel["line"] + 1, key[1])
+        ]
+        if len(own) == 1 and own[0]["cost"]:
+            names = ("cost", "ideal") if row["space"] == "global" else ("cost",)
+            found[key] = [own[0][name] for name in names]
+            measured[key] = pytest.approx([int(row[name]) / int(row["requests"]) for name in names], 0.05)
+    assert found == measured
+    assert len(found) > 0.9 * len(rows)
 
 
 @pytest.mark.usefixtures("lean_headers")

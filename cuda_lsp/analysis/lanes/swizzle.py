@@ -7,14 +7,14 @@ import numpy as np
 
 from cuda_lsp.analysis.lanes.costs import INACTIVE
 from cuda_lsp.analysis.lanes.tally import request_cost
-from cuda_lsp.analysis.memory_model import Access
+from cuda_lsp.analysis.memory_model import Access, Unknown
 
 _ROW_BITS = 7  # all banks together hold 128 bytes
 
 
 def curing_swizzle(worst: Access, same_array: Sequence[Access]) -> tuple[int, int, int] | None:
     """As CuTe's Swizzle<bits, base, shift> on bytes. It cures `worst`, and makes no other access worse."""
-    if any(each.pattern is None or each.unknown for each in same_array):
+    if any(each.pattern is None or each.unknown not in (None, Unknown.COPY) for each in same_array):
         return None
     patterns = {
         (id(each.pattern[0]), each.pattern[1]): (each.site, *each.pattern)

@@ -1,6 +1,9 @@
 """Adds up the requests of each memory instruction, and decides whether they make a figure."""
 
+from collections import Counter
+
 import numpy as np
+from msgspec.structs import replace
 
 from cuda_lsp.analysis.architectures import SECTOR_BYTES, WARP_SIZE
 from cuda_lsp.analysis.lanes import costs
@@ -60,7 +63,7 @@ def request_cost(addresses: Table, site: Site) -> tuple[Table, Table]:
     return (
         costs.matrix_wavefronts(addresses, site.size // 4)
         if site.is_matrix
-        else costs.wavefronts(addresses, site.size)
+        else costs.wavefronts(addresses, site.size, is_load=site.kind is AccessKind.LOAD)
     )
 
 
@@ -79,6 +82,7 @@ class Tally:
             if site.index in function.routines[0].span:
                 self._sites.setdefault(site.index, []).append(site)
         self._interpreter = Interpreter(function, samples, self._sites, slow)
+        self._copies: dict[int, Counter[tuple[_Request, _Request]]] = {}  # source and target
         self._by_values: dict[object, _Request] = {}
         self._by_registers: dict[object, tuple[Lanes, object, Table, _Request | None]] = {}
         self._ran = self._interpreter.can_run
@@ -87,7 +91,36 @@ class Tally:
         if self._ran:
             with np.errstate(all="ignore"):
                 self._interpreter.run(self._visit)
-        return [self._access(site, record) for site, record in self._records.items()]
+        return [self._as_copied(self._access(site, record)) for site, record in self._records.items()]
+
+    def _as_copied(self, access: Access) -> Access:
+        """A copy can take more than each side's addresses say. Where that is unknown, they give a bound."""
+        site, sides = access.site, self._sites.get(access.site.index, [])
+        if access.unknown or access.figure is None or len(sides) < 2:
+            return access
+        bound, pairs = replace(access, unknown=Unknown.COPY), self._copies.get(site.index)
+        source = self._records[next(each for each in sides if each.space is not Space.SHARED)]
+        patterns = [each.addresses for each in source.requests]
+        if "BYPASS" in self._instructions[site.index].modifiers:
+            if site.space is not Space.SHARED:  # only L1 merges the lanes that read one address
+                return bound if any(map(costs.has_duplicates, patterns)) else access
+            is_plain = all(costs.is_consecutive(each, site.size) for each in patterns)
+            return access if is_plain and not source.unknown else bound
+        if site.space is not Space.SHARED:
+            return access
+        if source.unknown or not pairs:
+            return bound
+        totals = sum(_copy_totals(*pair, site.size) * n for pair, n in pairs.items()) + np.zeros(
+            (2, self._samples.count)
+        )
+        means = totals[1, totals[0] > 0] / totals[0, totals[0] > 0]
+        if np.ptp(means) > _ROUNDING:
+            return bound
+        if means[0] <= access.figure.cost + _ROUNDING:
+            return access
+        return replace(
+            access, figure=RequestCost(float(means[0]), access.figure.ideal), is_from_source=True, warp=()
+        )
 
     def _visit(self, index: int, path: Path, passes: Passes | None) -> bool:
         instruction, executor = self._instructions[index], self._interpreter.executor
@@ -97,6 +130,7 @@ class Tally:
             test = executor.truth(each, path.registers)
             mask = mask if test.may_hold.all() else mask & test.may_hold
             is_doubtful |= bool(test.on & DATA)
+        sides = {}
         for site in self._sites[index]:
             record, operand = self._records[site], instruction.operands[site.operand]
             assert isinstance(operand, Memory)
@@ -130,6 +164,9 @@ class Tally:
             elif request.mean:
                 record.requests[request] = record.requests.get(request, 0) + 1
                 has_changed |= len(record.requests) > 1
+                sides[site.space] = request
+        if len(sides) == 2:
+            self._copies.setdefault(index, Counter())[sides[Space.GLOBAL], sides[Space.SHARED]] += 1
         return has_changed
 
     def _request(self, base: Lanes, offset: int, mask: Table, site: Site) -> _Request | None:
@@ -247,6 +284,17 @@ class Tally:
         return Stride(None, 0, int(moving[0]) + 1, is_row_length)
 
 
+def _copy_totals(source: _Request, target: _Request, size: int) -> Table:
+    """Requests and wavefronts, by sample."""
+    both = np.broadcast_arrays(
+        *(each.addresses.reshape(each.totals.shape[1], -1) for each in (source, target))
+    )
+    reads, writes = (each.reshape(-1, WARP_SIZE) for each in both)
+    cost = costs.copy_wavefronts(reads, writes, size)
+    totals: Table = np.array([cost > 0, cost]).reshape(2, len(both[0]), -1).sum(axis=2)
+    return totals
+
+
 def _conditions(instruction: Instruction) -> list[Predicate]:
     """cp.async has a predicate of its own, and fills in zeros where it fails."""
     own = (each for each in instruction.sources or () if isinstance(each, Predicate) and registers_in(each))
@@ -255,8 +303,7 @@ def _conditions(instruction: Instruction) -> list[Predicate]:
 
 def _agree(figures: list[tuple[float, float]], slack: int) -> bool:
     """Alignment alone adds one sector at most."""
-    spent, ideals = zip(*figures, strict=True)
-    return bool(np.ptp(spent) <= slack + _ROUNDING and np.ptp(ideals) <= _ROUNDING)
+    return bool((np.ptp(figures, axis=0) <= slack + _ROUNDING).all())
 
 
 def _lane_step(base: Lanes) -> int | None:

@@ -7,7 +7,7 @@ end
 
 local SLOW_COMMANDS = { compare = 'comparing', tune = 'tuning', pad = 'padding' }
 local PATIENCE_MS, MAX_CRASHES = 20000, 3
-local crashes, expected_exits = 0, {}
+local crashes, expected_exits, has_message = 0, {}, false
 
 ---@type { title: string, client: vim.lsp.Client, id: integer }?
 M.running = nil
@@ -16,12 +16,16 @@ M.problems = {}
 
 local function set_running(running)
   M.running = running
-  vim.api.nvim_echo(
-    { { running and 'cuda-lsp: ' .. running.title .. '… (:CudaLsp cancel)' or '' } },
-    false,
-    {}
-  )
   vim.cmd.redrawstatus({ bang = true })
+  -- A message right after a picker would ask for a key.
+  vim.defer_fn(function()
+    local text = running and 'cuda-lsp: ' .. running.title .. '… (:CudaLsp cancel)'
+    if M.running == running and (text or has_message) then
+      vim.cmd.redraw()
+      vim.api.nvim_echo({ { text or '' } }, false, {})
+      has_message = text ~= nil
+    end
+  end, 300)
 end
 
 local function all_clients()
@@ -52,6 +56,7 @@ function M.ask(buffer, name, argument, done)
       set_running(nil)
     end
     if err then
+      has_message = false -- it is replaced
       M.notify(err.message, vim.log.levels.WARN)
     elseif done then
       done(result)
