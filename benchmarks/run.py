@@ -163,8 +163,6 @@ class Bench:
             moments.append(time.perf_counter() - start)
         settle(editor)
         baseline = self.baseline
-        if os.environ.get("CUDA_LSP_BENCH_LOG"):
-            print(*editor.compile_log[-3:], moments, sep="\n", file=sys.stderr)
         self.record("Edit: first fresh hint", moments[0], baseline)
         self.record("Edit: exact hint", moments[1], baseline)
         self.against_both("Edit: line hints", moments[2], baseline)

@@ -72,6 +72,16 @@ def lean_headers(monkeypatch):
 
 
 @pytest.fixture
+def unlinked(monkeypatch):
+    """For tests that hold a unit to plain nvcc, which does not link."""
+
+    async def skip(*_):
+        pass
+
+    monkeypatch.setattr("cuda_lsp.workspace.linking._Linker.link", skip)
+
+
+@pytest.fixture
 def figures_only(lean_headers, empty_cache, monkeypatch):
     """For tests of when and on what the compiler runs. nvdisasm would take most of their time to start."""
 

@@ -6,7 +6,7 @@ from cuda_lsp.analysis.architectures import RESERVED_SMEM
 from cuda_lsp.model.binary import Binary, Function, Link, LinkedKernel, LinkEffect, Message
 from cuda_lsp.model.figures import Severity
 
-_FIRST_TO_COUNT_RESERVED = 90
+_COUNT_RESERVED = ("sm_90", "sm_90a")  # nvlink adds the system's shared memory for these alone
 
 
 def linked(binary: Binary, link: Link | None) -> Binary:
@@ -26,8 +26,8 @@ def _linked(function: Function, found: LinkedKernel, binary: Binary) -> Function
     if found.optimised:
         resources, callees = found.optimised.resources, found.optimised.callees
     elif figures := found.resources:
-        counts_reserved = int(binary.arch[3:].rstrip("af")) >= _FIRST_TO_COUNT_RESERVED
-        smem, callees = max(0, figures.smem - RESERVED_SMEM * counts_reserved), found.callees
+        smem = max(0, figures.smem - RESERVED_SMEM * (binary.arch in _COUNT_RESERVED))
+        callees = found.callees
         resources = replace(
             function.resources,
             registers=figures.registers,

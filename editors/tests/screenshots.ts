@@ -10,7 +10,7 @@ import { VSCode } from "./vscode.ts";
 const packageFile = (name: string) => fileURLToPath(import.meta.resolve(name));
 
 const [theme = "dark", folder = "."] = process.argv.slice(2);
-const FILE = "spill_or_array.cu";
+const FILE = "matrix_product.cu";
 
 async function vscode(sandbox: Sandbox): Promise<void> {
   const code = new VSCode(sandbox);
@@ -23,20 +23,20 @@ async function vscode(sandbox: Sandbox): Promise<void> {
     "editor.lightbulb.enabled": "off",
   };
   try {
-    await code.open(FILE, { settings, width: 1880, height: 640 });
+    await code.open(FILE, { settings, width: 1280, height: 760 });
     await code.shows(".statusbar-item", /sm_90 current/);
-    await code.command("Explorer: Focus on Kernels View");
-    await code.goTo(12);
+    await code.command("View: Close Primary Side Bar");
+    await code.goTo(7);
     await code.command("CUDA: Show SASS");
     await code.shows(".view-line", /FFMA/);
     // The source needs more than half, for its hints.
     const divider = await code.page.locator(".editor-group-container").last().boundingBox();
     await code.page.mouse.move(divider?.x ?? 0, 300);
     await code.page.mouse.down();
-    await code.page.mouse.move(1275, 300);
+    await code.page.mouse.move(845, 300);
     await code.page.mouse.up();
     await code.page.mouse.move(0, 0);
-    await code.shows(".view-line", /32 regs/);
+    await code.shows(".view-line", /32 sectors/);
     await code.page.screenshot({ path: join(folder, "vscode.png") });
   } finally {
     await code.close();
@@ -44,7 +44,7 @@ async function vscode(sandbox: Sandbox): Promise<void> {
 }
 
 async function neovim(sandbox: Sandbox): Promise<void> {
-  const size = { columns: 228, rows: 38 };
+  const size = { columns: 177, rows: 46 };
   const setup = `vim.o.termguicolors = true
                  vim.o.background = '${theme}'
                  vim.api.nvim_set_hl(0, 'LspInlayHint', { link = 'DiagnosticHint' })
@@ -54,14 +54,14 @@ async function neovim(sandbox: Sandbox): Promise<void> {
   const browser = await launchBrowser();
   try {
     await nvim.shows(/32 regs[^]*sm_90 current/);
-    nvim.type("12G");
+    nvim.type("7G");
     nvim.command("CudaLsp sass");
     await nvim.shows(/FFMA/);
-    nvim.command("vertical resize 145 | echo");
-    await nvim.shows(/32 regs.*sm_90/);
+    nvim.command("vertical resize 118 | echo");
+    await nvim.shows(/32 sectors/);
 
     // A terminal emulator turns the captured screen into pixels.
-    const page = await browser.newPage({ viewport: { width: 1800, height: 900 } });
+    const page = await browser.newPage({ viewport: { width: 1300, height: 900 } });
     await page.addStyleTag({ path: packageFile("@xterm/xterm/css/xterm.css") });
     await page.addScriptTag({ path: packageFile("@xterm/xterm") });
     await page.evaluate(

@@ -227,12 +227,8 @@ def test_too_much_shared_memory_keeps_the_figures(report):
     assert [(each["line"], each["severity"]) for each in found["diagnostics"]] == [(4, "error")]
 
 
-def test_under_separate_compilation_what_a_callee_saves_is_counted_in_its_caller(report):
-    found = report(FIXTURES / "callee_spills.cu", "sm_90", ["-rdc=true"])
-    spilled = int(
-        re.search(
-            r"_Z5pathsi\n.*frame, (\d+) bytes", Plain(FIXTURES / "callee_spills.cu", flags=["-rdc=true"]).log
-        )[1]
-    )
+def test_under_separate_compilation_what_a_callee_saves_is_counted_in_its_caller(report, put):
+    found = report(file := put("callee_spills.cu"), "sm_90", ["-rdc=true"])
+    spilled = int(re.search(r"_Z5pathsi\n.*frame, (\d+) bytes", Plain(file, flags=["-rdc=true"]).log)[1])
     assert found["kernels"][0]["spill_with_callees"] == spilled > 0
     assert found["diagnostics"] == []

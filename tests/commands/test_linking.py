@@ -111,6 +111,13 @@ def test_a_program_past_the_limit_is_not_linked_in_part(program, report, monkeyp
     assert caller(found)["before_linking"]
 
 
+@pytest.mark.core
+@pytest.mark.parametrize("arch", ["sm_90", "sm_100", "sm_120"])
+def test_shared_memory_is_without_what_the_system_reserves(report, put, arch):
+    found = caller(report(put("a.cu", HEAVY + MIDDLE + CALLER), arch, ["-rdc=true"]))
+    assert (found["smem"], found["before_linking"]) == (36, False)
+
+
 def test_nvlinks_error_is_on_the_kernel(program, report):
     found = report(
         program(caller=CALLER.replace("void caller", "void __maxnreg__(32) caller")), None, status=2

@@ -16,7 +16,7 @@ def test_sass_is_interleaved_with_source_and_marks_spills(cli):
     file = FIXTURES / "spill_or_array.cu"
     text = cli("sass", file, "--arch", "sm_90", "--kernel", "capped").stdout
     sass = Plain(file, disassemble=True).sass["_Z6cappedPKfPfi"]
-    assert text.count("live spill") == sum("SpillRefill" in each for each in sass)
+    assert text.count(" spill /*") == sum("SpillRefill" in each for each in sass)
     assert "// spill_or_array.cu:12  acc[i] = acc[i] * in[k]" in text
     assert "lookup" not in text
     assert "fma.rn.f32" in cli("sass", file, "--arch", "sm_90", "--kernel", "capped", "--ptx").stdout

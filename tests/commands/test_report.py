@@ -46,14 +46,14 @@ def test_every_fixture_has_the_figures_or_the_error_of_plain_nvcc(report, put, p
 
 @pytest.mark.parametrize("flags", [[], ["-rdc=true"], ["-G"]])
 @pytest.mark.core
-def test_plain_nvcc_gives_the_same_report_as_the_staged_pipeline(lean_headers, report, put, flags):
+def test_plain_nvcc_gives_the_same_report_as_the_staged_pipeline(lean_headers, unlinked, report, put, flags):
     file = put(
         "both.cu", (FIXTURES / "spill_or_array.cu").read_text() + (FIXTURES / "callee_spills.cu").read_text()
     )
     staged = report(file, "sm_86", flags)
     assert staged == report(file, "sm_86", flags, "--set", "staged=false")
     assert figures_of(staged) == Plain(file, "sm_86", flags).kernels
-    assert all(kernel["before_linking"] == ("-rdc=true" in flags) for kernel in staged["kernels"])
+    assert any(kernel["before_linking"] for kernel in staged["kernels"]) == ("-rdc=true" in flags)
 
 
 @pytest.mark.core

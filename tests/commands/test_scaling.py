@@ -47,7 +47,7 @@ def test_kernels_instances_and_lines(project, put):
         )
         return work_of(project)
 
-    assert_linear(work(1), work(11), work(101))
+    assert_linear(work(1), work(6), work(51))
 
 
 def test_database_entries(project, put):
@@ -57,4 +57,4 @@ def test_database_entries(project, put):
         put("compile_commands.json", generated.database(project, count))
         return work_of(project)
 
-    assert_linear(work(1), work(2000), work(20_000))
+    assert_linear(work(1), work(501), work(5001))

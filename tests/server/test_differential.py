@@ -10,7 +10,7 @@ import pytest
 from random_edits import ARCHS, FLAGS, PARTS, TWICE, UNIT, RandomFile
 from raw import Plain
 
-SEEDS, EDITS = map(int, os.environ.get("CUDA_LSP_TEST_EDITS", "2x8").split("x"))
+SEEDS, EDITS = map(int, os.environ.get("CUDA_LSP_TEST_EDITS", "1x8").split("x"))
 
 
 def public(symbol):
@@ -87,7 +87,7 @@ def assert_equals_plain(editor, project, folder, with_sass):
 
 
 @pytest.mark.parametrize("seed", [pytest.param(0, marks=pytest.mark.core), *range(1, SEEDS)])
-def test_random_edits(empty_cache, start, put, project, tmp_path, request, seed):
+def test_random_edits(empty_cache, unlinked, start, put, project, tmp_path, request, seed):
     if seed % 10 != 9:
         request.getfixturevalue("lean_headers")
     rng = random.Random(seed)

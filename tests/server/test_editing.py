@@ -207,7 +207,7 @@ def test_settings_change_what_is_shown(start, put):
     configure(lineHints="all", hintWidth=43)
     assert len(editor.labels(file)) > notable
     assert len(editor.labels(file)[4]) <= 43
-    assert any(lens["title"].startswith("stack") for lens in editor.lenses(file))
+    assert any(" · stack " in lens["title"] for lens in editor.lenses(file))
     configure(lineHints="none", disabledDiagnostics=["spill"])
     assert list(editor.labels(file)) == [4, 20, 27]
     assert {code for _, code in editor.codes(file)} == {"local-memory"}

@@ -71,7 +71,7 @@ def edited(editor, file, old, new):
     ],
     ids=["separable", "address taken", "table", "recursion", "fast compile", "compile only", "unknown flag"],
 )
-def test_ptx_is_cut_only_where_kernels_are_independent(start, put, other, flags, is_cut):
+def test_ptx_is_cut_only_where_kernels_are_independent(unlinked, start, put, other, flags, is_cut):
     file = put("a.cu", MIX + other)
     editor = start(file, settings={"flags": flags})
     edited(editor, file, "1.5f", "2.5f")

@@ -11,7 +11,7 @@ TEMPLATE = "template <int N> __global__ void fill(int* p) { p[N] = N; }\n"
 
 
 def lens_title(editor, file):
-    return editor.lenses(file)[0]["title"]
+    return next(each["title"] for each in editor.lenses(file) if " of " in each["title"])
 
 
 def test_a_header_alone_shows_its_units_instances_with_unsaved_text(start, put, tmp_path):

@@ -99,7 +99,9 @@ def test_a_header_finds_a_unit_that_does_not_spell_its_name(figures_only, start,
         ("*p = 1;", "-dlto", "regs<=255", 1),
     ],
 )
-def test_check_passes_no_limit_that_linking_can_break(figures_only, cli, put, body, flag, terms, status):
+def test_check_passes_no_limit_that_linking_can_break(
+    figures_only, unlinked, cli, put, body, flag, terms, status
+):
     callees = "__device__ int elsewhere(int*);\n__device__ __noinline__ int here(int* p) { return p[1]; }\n"
     kernel = f"// cuda-lsp: expect {terms}\n__global__ void k(int* p) {{ {body} }}\n"
     file = put("a.cu", f"{callees}__shared__ int common[64];\n{kernel}")

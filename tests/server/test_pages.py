@@ -39,7 +39,7 @@ def test_a_comparison_is_marked_until_it_is_compiled_again(start, put):
         return editor.command("page", file, kernel=shown["kernel"], page="comparison")
 
     assert (page()["state"], page()["text"]) == ("exact", before)
-    editor.replace(file, "p[2] * p[3]", "sinf(p[2])")
+    editor.replace(file, "p[2] * p[3]", "p[2] * p[3] + p[4] * p[5] + p[6] * p[7] + p[8] * p[9]")
     assert page()["state"] == "stale"
     assert page()["text"].startswith("**Old")
     editor.until(lambda: page()["state"] == "exact")

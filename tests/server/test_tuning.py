@@ -90,7 +90,8 @@ def test_quick_fixes_remove_their_findings_and_an_expectation_holds(start, put):
 def test_compare_has_plain_nvccs_figures(start, put):
     file = put("debug_or_release.cu")
     table = start(file, settings={"archs": ["sm_86"]}).command("compare", file, line=1)
-    shown = {title: int(registers) for title, registers in re.findall(r"\| `(.*?)` +\| (\d+)", table)}
+    rows = re.findall(r"\| `(.*?)` +\| (\d+)", table.partition("Instructions")[0])
+    shown = {title: int(registers) for title, registers in rows}
     assert (shown.pop("as it is, sm_86"), shown["-G"]) == (28, 20)
     assert {"--use_fast_math", "sm_90", "-maxrregcount=24"} <= shown.keys()
     for title, registers in shown.items():
