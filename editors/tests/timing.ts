@@ -26,7 +26,9 @@ async function main(sandbox: Sandbox, code: VSCode): Promise<void> {
   });
   await code.open(FILE, { settings: { "cudaLsp.archs": ["sm_86"], "cudaLsp.nvcc": nvcc } });
   await code.shows(STATUS, /current/);
-  const head = readFileSync(file, "utf8").split("\n").findIndex((line) => /__global__.*\{$/.test(line));
+  const head = readFileSync(file, "utf8")
+    .split("\n")
+    .findIndex((line) => /__global__.*\{$/.test(line));
   await code.goTo(head + 2);
   const edit = await median(async (run) => {
     await setTimeout(4 * baseline);
