@@ -7,13 +7,13 @@ CUDA12 := .tools/cuda12
 NSIGHT := .tools/nsight
 WHEEL_NVCC = $(wildcard .venv/lib/python*/site-packages/nvidia/cu13/bin/nvcc)
 
-.PHONY: demo test lint test-tools test-cuda12 test-mounts test-profiles test-editors soak bench bench-scaling vsix screenshots
+.PHONY: demo test lint test-tools test-long test-cuda12 test-mounts test-profiles test-editors soak bench bench-scaling vsix screenshots
 
 demo: $(READY)
 	$(BIN)/cuda-lsp report fixtures/matrix_product.cu --arch sm_90 --nvcc $(WHEEL_NVCC)
 
 test: lint
-	$(BIN)/pytest -q $(WORKERS) -m 'not mounts and not profiles'
+	$(BIN)/pytest -q $(WORKERS) -m 'not (long or mounts or profiles)'
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -25,7 +25,10 @@ test-tools: $(CUDA12)/bin/nvcc $(NSIGHT)/conda-meta
 	editors/install-test-tools
 
 test-cuda12: $(READY) $(CUDA12)/bin/nvcc
-	CUDA_LSP_TEST_TOOLKIT=$(CUDA12) $(BIN)/pytest -q $(WORKERS) -m core
+	CUDA_LSP_TEST_TOOLKIT=$(CUDA12) $(BIN)/pytest -q $(WORKERS) -m 'core and not long'
+
+test-long: $(READY)
+	$(BIN)/pytest -q $(WORKERS) -m long
 
 test-mounts: $(READY)
 	$(BIN)/pytest -q $(WORKERS) -m mounts

@@ -33,6 +33,8 @@ def private_environment(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("CUDA_HOME", str(TOOLKIT))
     # Whether a unit is slow enough for a preview would depend on the machine's load.
     monkeypatch.setattr("cuda_lsp.backends.incremental.preview._WORTH_A_PREVIEW", math.inf)
+    # A spare doubles the compilers that every server starts.
+    monkeypatch.setattr("cuda_lsp.backends.incremental.pool._ROOM_FOR_SPARES", math.inf)
     if "CUDA_LSP_TEST_TOOLKIT" in os.environ:  # it is installed inside this repository, as the fixtures are
         Trust().record(str(NVCC), True)
 

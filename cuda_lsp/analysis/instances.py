@@ -44,6 +44,10 @@ class Instance:
         return launch_facts(self.function, self.launches)
 
     @property
+    def awaits_launches(self) -> bool:
+        return self.binary.host is None and not self.binary.is_built
+
+    @property
     def accesses(self) -> list[Access]:
         """Empty until there is machine code. The first use runs the kernel's address arithmetic."""
         return accesses_of(self.function, self.binary.arch, self.launch_facts) if self.function.code else []

@@ -44,21 +44,28 @@ class _Term(Struct, frozen=True):
     problem: Callable[[Instance, re.Match[str]], str | None]  # a figure that is not known is one too
     open_to_linking: set[LinkEffect]
     needs_code: bool = False
+    needs_launch: bool = False
 
 
-def breaches(analysis: FileAnalysis, *, has_code: bool = True) -> Iterator[Breach]:
-    """Until there is machine code, the terms that need it are left out."""
+def breaches(analysis: FileAnalysis, *, has_code: bool = True, waits: bool = False) -> Iterator[Breach]:
+    """Without `has_code` the terms that need it are left out, and with `waits` those that await a launch."""
     for annotation in analysis.annotations:
-        for message in _annotation_problems(analysis, annotation, has_code):
+        for message in _annotation_problems(analysis, annotation, has_code, waits):
             yield Breach(annotation.line, message)
     for rule in analysis.policy.expectations:
         for group in analysis.groups:
-            yield from (Breach(group.line, each) for each in rule_problems(rule, group.everywhere, has_code))
+            yield from (
+                Breach(group.line, each) for each in rule_problems(rule, group.everywhere, has_code, waits)
+            )
 
 
-def rule_problems(rule: ExpectRule, instances: Iterable[Instance], has_code: bool = True) -> Iterator[str]:
+def rule_problems(
+    rule: ExpectRule, instances: Iterable[Instance], has_code: bool = True, waits: bool = False
+) -> Iterator[str]:
     if named := [each for each in instances if is_named(each.function.symbol, rule.kernel)]:
-        yield from (f"{message} (from {rule.source})" for message in _problems(rule.expect, named, has_code))
+        yield from (
+            f"{message} (from {rule.source})" for message in _problems(rule.expect, named, has_code, waits)
+        )
 
 
 def held_instances(analysis: FileAnalysis, annotation: Annotation) -> list[Instance]:
@@ -93,7 +100,9 @@ def current_terms(instances: Sequence[Instance]) -> str:
     return ", ".join(term for term in terms if not any(_problems(term, instances)))
 
 
-def _annotation_problems(analysis: FileAnalysis, annotation: Annotation, has_code: bool) -> Iterator[str]:
+def _annotation_problems(
+    analysis: FileAnalysis, annotation: Annotation, has_code: bool, waits: bool
+) -> Iterator[str]:
     if annotation.verb == "allow":
         codes = annotation.codes or [""]
         if unknown := [code for code in codes if code not in DiagnosticCode]:
@@ -109,10 +118,12 @@ def _annotation_problems(analysis: FileAnalysis, annotation: Annotation, has_cod
         may_be_kernel = function and (function.is_kernel or (function.is_template and not function.is_device))
         if not (instances or may_be_kernel):
             yield NOT_ABOVE_A_KERNEL
-        yield from _problems(annotation.text, instances, has_code)
+        yield from _problems(annotation.text, instances, has_code, waits)
 
 
-def _problems(terms: str, instances: Sequence[Instance], has_code: bool = True) -> Iterator[str]:
+def _problems(
+    terms: str, instances: Sequence[Instance], has_code: bool = True, waits: bool = False
+) -> Iterator[str]:
     for text in (each.strip() for each in terms.split(",")):
         read = ((term, found) for term in _TERMS if (found := re.fullmatch(term.pattern, text, re.I)))
         if (reading := next(read, None)) is None:
@@ -121,7 +132,8 @@ def _problems(terms: str, instances: Sequence[Instance], has_code: bool = True) 
         term, found = reading
         if term.needs_code and not has_code:
             continue
-        problems = ((each, term.problem(each, found) or _linking_problem(each, term)) for each in instances)
+        ready = (each for each in instances if not (waits and term.needs_launch and each.awaits_launches))
+        problems = ((each, term.problem(each, found) or _linking_problem(each, term)) for each in ready)
         if broken := [(each, problem) for each, problem in problems if problem]:
             (instance, problem), others = broken[0], len(broken) - 1
             more = f", and {others} more" if others else ""
@@ -234,17 +246,22 @@ _TERMS = (
         partial(_accesses, Space.GLOBAL),
         {LinkEffect.SPILLS, LinkEffect.CODE},
         needs_code=True,
+        needs_launch=True,
     ),
     _Term(
         r"no-conflicts?|conflicts?\s*<=\s*(\d+(?:\.\d+)?)",
         partial(_accesses, Space.SHARED),
         {LinkEffect.SPILLS, LinkEffect.CODE},
         needs_code=True,
+        needs_launch=True,
     ),
     _Term(r"regs\s*<=\s*(\d{1,18})", _registers, {LinkEffect.REGISTERS}),
     _Term(f"smem{_SIZE}", _smem, {LinkEffect.SHARED_MEMORY}),
     _Term(f"stack{_SIZE}", _stack, {LinkEffect.STACK}),
     _Term(
-        r"occupancy\s*>=\s*(\d+(?:\.\d+)?)%?", _occupancy, {LinkEffect.REGISTERS, LinkEffect.SHARED_MEMORY}
+        r"occupancy\s*>=\s*(\d+(?:\.\d+)?)%?",
+        _occupancy,
+        {LinkEffect.REGISTERS, LinkEffect.SHARED_MEMORY},
+        needs_launch=True,
     ),
 )

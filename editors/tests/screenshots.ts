@@ -25,10 +25,11 @@ async function vscode(sandbox: Sandbox): Promise<void> {
   try {
     await code.open(FILE, { settings, width: 1280, height: 760 });
     await code.shows(".statusbar-item", /sm_90 current/);
-    await code.command("View: Close Primary Side Bar");
+    await code.page.keyboard.press("Control+B");
     await code.goTo(7);
     await code.command("CUDA: Show SASS");
     await code.shows(".view-line", /FFMA/);
+    await code.shows(".codelens-decoration", /100%/);
     // The source needs more than half, for its hints.
     const divider = await code.page.locator(".editor-group-container").last().boundingBox();
     await code.page.mouse.move(divider?.x ?? 0, 300);
@@ -58,7 +59,7 @@ async function neovim(sandbox: Sandbox): Promise<void> {
     nvim.command("CudaLsp sass");
     await nvim.shows(/FFMA/);
     nvim.command("vertical resize 118 | echo");
-    await nvim.shows(/32 sectors/);
+    await nvim.shows(/26 regs · 100% · sm_90.*│/);
 
     // A terminal emulator turns the captured screen into pixels.
     const page = await browser.newPage({ viewport: { width: 1300, height: 900 } });

@@ -248,6 +248,7 @@ void go(int* p) { k<<<1, 2048>>>(p); }
     assert re.fullmatch(r"Launches are not known: .*only on the host.*", *found["notes"])
 
 
+@pytest.mark.long
 def test_the_last_launches_serve_until_the_unsaved_texts_are_known(start, put, rigged):
     text = (
         HEAD

@@ -148,6 +148,7 @@ def test_diff_sees_any_ending_a_turned_link_and_a_new_header(cli, put, project):
     assert {each["name"]: each["change"] for each in found} == dict.fromkeys(factors, "changed")
 
 
+@pytest.mark.long
 def test_a_wheel_built_from_a_git_url_reports_outside_the_checkout(tmp_path):
     pip = [sys.executable, "-m", "pip", "-q"]
     url = f"git+{FIXTURES.parent.resolve().as_uri()}"

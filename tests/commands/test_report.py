@@ -3,7 +3,10 @@ import re
 import pytest
 from raw import FIXTURES, Plain, figures_of
 
-ARCHS = ["sm_86", "sm_120", *(pytest.param(arch, marks=pytest.mark.core) for arch in ("sm_75", "sm_90"))]
+ARCHS = [
+    pytest.param("sm_90", marks=pytest.mark.core),
+    *(pytest.param(arch, marks=pytest.mark.long) for arch in ("sm_75", "sm_86", "sm_120")),
+]
 
 
 def marked(sass, opcodes):

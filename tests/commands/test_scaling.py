@@ -40,6 +40,7 @@ def assert_linear(least, usual, tenfold):
     assert more_memory < 10 * memory
 
 
+@pytest.mark.long
 def test_kernels_instances_and_lines(project, put):
     def work(count):
         put(
@@ -50,6 +51,7 @@ def test_kernels_instances_and_lines(project, put):
     assert_linear(work(1), work(6), work(51))
 
 
+@pytest.mark.long
 def test_database_entries(project, put):
     put("a.cu", generated.kernels(1))
 

@@ -28,3 +28,9 @@ def test_the_conflict_that_it_invites_is_shown_and_cured(lean_headers, start, pu
     editor.idle()
     assert "32-way conflict" in editor.labels(file)[27]
     assert any(title.startswith("Pad right") for title in editor.actions(file, 27))
+
+
+def test_its_expectation_shows_no_error_before_the_launches_are_known(lean_headers, start, put):
+    editor = start(put("matrix_product.cu"), settings={"archs": ["sm_90", "sm_80"]})
+    published = editor.sent("textDocument/publishDiagnostics")
+    assert {each["code"] for sent in published for each in sent["diagnostics"]} == {"uncoalesced", "reload"}

@@ -32,6 +32,7 @@ def test_cmake_figures_equal_the_builds(workspace, run_nvcc, report, generator):
     assert figures_of(report(unit, None)) == figures_in(log) != {}
 
 
+@pytest.mark.long
 def test_meson_figures_equal_the_builds(workspace, run_nvcc, report):
     unit = str(meson_project(workspace.root))
     assert workspace.project().command_for(unit).debug_dropped

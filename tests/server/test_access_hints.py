@@ -75,6 +75,7 @@ def test_a_swizzle_is_named_where_padding_could_change_the_program(start, put, u
     assert "`offset ^ (offset >> 5 & 0x7c)`" in editor.hover(file, 6)
 
 
+@pytest.mark.long
 def test_the_address_tells_two_arrays_on_a_line_apart(start, put):
     text = TILE.replace("tile[32][32];", "tile[32][32], other[32][32];").replace(
         "  __syncthreads();", "  other[threadIdx.y][threadIdx.x] = 2; __syncthreads();"

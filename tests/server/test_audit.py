@@ -35,6 +35,7 @@ def test_a_wrong_shortcut_is_replaced_stopped_and_named(rigged, start, put, cli)
     assert "0x7" not in editor.command("listing", file)["text"]
 
 
+@pytest.mark.long
 def test_check_does_not_rest_on_what_the_editor_has_not_had_audited(rigged, start, put, cli):
     file = put("a.cu", TEXT.replace("[8]", "[64]"))
     rigged.fault("cicc", "sed -i 's/int s.64./int s[8]/' unit.ii")

@@ -153,6 +153,7 @@ def test_hovers_explain_kernels_lines_and_local_memory(start, put):
     assert editor.request("inlayHint/resolve", editor.hints(file)[4])["tooltip"]["value"] == hover
 
 
+@pytest.mark.long
 def test_every_device_function_has_a_hint(start, put):
     file = put("device_functions.cu")
     editor = start(file)

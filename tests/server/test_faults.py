@@ -142,7 +142,7 @@ def test_a_disk_that_fills_up_as_a_tool_starts(rigged, start, put, report, tool)
     os.unlink(f"/proc/{editor.process.pid}/root{disk}/filler")
     editor.until(lambda: editor.status(file)["state"] == editor.status(other)["state"] == "current")
     instructions = sum(line["instructions"] for line in clean["lines"])
-    assert f"Instructions: {instructions:,}." in editor.hover(file, clean["line"])
+    assert f"· {instructions:,} instructions" in editor.hover(file, clean["line"])
     assert len(editor.messages) <= 1
 
 

@@ -26,6 +26,7 @@ def shown(editor, file):
 
 
 @pytest.mark.parametrize("staged", [True, False])
+@pytest.mark.long
 def test_in_the_editor_before_and_after_an_edit(start, put, project, staged):
     clean = put("clean.cu", CLEAN)
     editor = start(settings={"staged": staged})

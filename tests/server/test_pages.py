@@ -30,6 +30,7 @@ def test_a_listing_follows_a_rename_and_never_turns_to_another_kernel(start, put
     assert "gone" in editor.command("page", file, kernel=listing["kernel"], page="details")["text"]
 
 
+@pytest.mark.long
 def test_a_comparison_is_marked_until_it_is_compiled_again(start, put):
     editor = start(file := put("k.cu", TWO), capabilities=VIEWS)
     before = editor.command("compare", file, line=2)

@@ -67,6 +67,7 @@ def test_a_preview_has_figures_and_lines(slow, start, put):
     assert editor.labels(file)[4] == labels[4].removeprefix("~")
 
 
+@pytest.mark.long
 def test_previews_that_disagree_are_compared_with_each_other(slow, start, put):
     """The unit specializes the size after the header, where a preview does not look."""
     sized = KERNEL.replace("int N>", "int M>").replace("int n) {", "int n) { constexpr int N = size<M>;")
@@ -114,7 +115,8 @@ def test_a_kernel_that_is_no_template(slow, start, put):
     finish(editor, slow)
 
 
-def test_a_second_edit_finds_a_spare(slow, start, put):
+def test_a_second_edit_finds_a_spare(slow, start, put, monkeypatch):
+    monkeypatch.setattr("cuda_lsp.backends.incremental.pool._ROOM_FOR_SPARES", 0)
     file = put("a.cu", KERNEL + OTHERS)
     editor = start(file)
     spares = eventually(lambda: len(found := waiting(editor)) == 4 and found)

@@ -92,6 +92,7 @@ def resources(editor):
     return Resources(server.memory_info().rss, server.num_threads(), server.num_fds(), files)
 
 
+@pytest.mark.long
 def test_soak(start, put, request):
     if not IS_LONG:
         request.getfixturevalue("figures_only")

@@ -8,6 +8,7 @@ from raw import Plain
 pytestmark = pytest.mark.usefixtures("lean_headers")
 
 
+@pytest.mark.long
 def test_the_hint_shows_the_change_against_a_baseline(start, put, project):
     file = put("spill_or_array.cu")
     relaxed = file.read_text().replace("1024, 2", "256, 1")
@@ -39,6 +40,7 @@ def test_the_hint_shows_the_change_against_a_baseline(start, put, project):
     assert editor.labels(file)[5].startswith(changed)
 
 
+@pytest.mark.long
 def test_each_offered_fix_gives_the_figures_in_its_title(start, put):
     header, unit, single = put("tile.cuh"), put("tile_instances.cu"), put("spill_or_array.cu")
     editor = start(header, single, settings={"autoTune": True})
@@ -54,6 +56,7 @@ def test_each_offered_fix_gives_the_figures_in_its_title(start, put):
             assert f": {worst['registers']} regs, {spills}" in title
 
 
+@pytest.mark.long
 def test_no_offer_breaks_a_known_launch(start, put):
     file = put("spill_or_array.cu")
     file.write_text(file.read_text() + "void go(float* p) { capped<<<1, 1024>>>(p, p, 1); }\n")

@@ -7,14 +7,14 @@ from cuda_lsp.model.figures import Severity
 
 
 def _on_figures(analysis: FileAnalysis) -> Iterator[Finding]:
-    found = breaches(analysis, has_code=analysis.has_lines)
+    found = breaches(analysis, has_code=analysis.has_lines, waits=True)
     return (Finding(each.line, each.message) for each in found)
 
 
 def _on_code(analysis: FileAnalysis) -> Iterator[Finding]:
     """These stay on screen while a newer result has only its figures."""
-    early = set(breaches(analysis, has_code=False))
-    return (Finding(each.line, each.message) for each in breaches(analysis) if each not in early)
+    early = set(breaches(analysis, has_code=False, waits=True))
+    return (Finding(each.line, each.message) for each in breaches(analysis, waits=True) if each not in early)
 
 
 RULE = Rule(
