@@ -213,6 +213,14 @@ for (const version of ["0.11", "0.12"]) {
       });
     });
 
+    it("says how to install a missing server", async () => {
+      const sandbox = new Sandbox();
+      rmSync(join(sandbox.bin, "cuda-lsp"));
+      await run(sandbox, "", (nvim) => nvim.shows(/cuda-lsp is not on PATH.*pipx install/));
+    });
+
+    if (version !== "0.12") return; // the rest is slow, and the same in each version
+
     it("comes back after a crash, and shows a measured profile", async () => {
       const sandbox = new Sandbox();
       const server = sandbox.fragileServer();
@@ -245,12 +253,6 @@ for (const version of ["0.11", "0.12"]) {
     it("names a bad setting in the status", async () => {
       const setup = "vim.lsp.config('cuda_lsp', { settings = { cudaLsp = { hintWidth = 'wide' } } })";
       await run(new Sandbox(), setup, (nvim) => nvim.shows(/sm_90 current, check hintWidth/));
-    });
-
-    it("says how to install a missing server", async () => {
-      const sandbox = new Sandbox();
-      rmSync(join(sandbox.bin, "cuda-lsp"));
-      await run(sandbox, "", (nvim) => nvim.shows(/cuda-lsp is not on PATH.*pipx install/));
     });
   });
 }

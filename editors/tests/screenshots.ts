@@ -5,7 +5,7 @@ import { fileURLToPath } from "node:url";
 import type { Terminal } from "@xterm/xterm";
 import { Neovim } from "./neovim.ts";
 import { launchBrowser, Sandbox } from "./sandbox.ts";
-import { VSCode } from "./vscode.ts";
+import { PANE, VSCode } from "./vscode.ts";
 
 const packageFile = (name: string) => fileURLToPath(import.meta.resolve(name));
 
@@ -28,10 +28,10 @@ async function vscode(sandbox: Sandbox): Promise<void> {
     await code.page.keyboard.press("Control+B");
     await code.goTo(7);
     await code.command("CUDA: Show SASS");
-    await code.shows(".view-line", /FFMA/);
+    await code.shows(`${PANE} .view-line`, /FFMA/);
     await code.shows(".codelens-decoration", /100%/);
     // The source needs more than half, for its hints.
-    const divider = await code.page.locator(".editor-group-container").last().boundingBox();
+    const divider = await code.page.locator(PANE).boundingBox();
     await code.page.mouse.move(divider?.x ?? 0, 300);
     await code.page.mouse.down();
     await code.page.mouse.move(845, 300);
@@ -57,7 +57,7 @@ async function neovim(sandbox: Sandbox): Promise<void> {
     await nvim.shows(/32 regs[^]*sm_90 current/);
     nvim.type("7G");
     nvim.command("CudaLsp sass");
-    await nvim.shows(/FFMA/);
+    await nvim.shows(/│.*IMAD/);
     nvim.command("vertical resize 118 | echo");
     await nvim.shows(/26 regs · 100% · sm_90.*│/);
 
