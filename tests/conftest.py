@@ -74,6 +74,11 @@ def lean_headers(monkeypatch):
 
 
 @pytest.fixture
+def spares(monkeypatch):
+    monkeypatch.setattr("cuda_lsp.backends.incremental.pool._ROOM_FOR_SPARES", 0)
+
+
+@pytest.fixture
 def unlinked(monkeypatch):
     """For tests that hold a unit to plain nvcc, which does not link."""
 

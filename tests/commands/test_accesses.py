@@ -45,6 +45,7 @@ def test_each_line_is_as_measured(report, put, arch):
     assert {key: found.get(key, "missing") for key in measured} == measured | {gather: None}
 
 
+@pytest.mark.long
 def test_random_kernels_are_as_measured(report, put):
     """The table has the sums of each access that was one instruction, and that no whole warp skipped."""
     rows = list(csv.DictReader((DATA / "h100_random_accesses.csv").read_text().splitlines()))

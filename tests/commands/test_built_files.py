@@ -69,6 +69,7 @@ def containers(lean_headers, put, project):
     return source
 
 
+@pytest.mark.long
 def test_each_kind_of_built_file(containers, cli, report, project):
     plain = Plain(containers).kernels
     for name in ("k.fatbin", "k.ptx", "k.o", "k.a", "k.so.1", "program", "k.whl"):

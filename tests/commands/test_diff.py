@@ -69,6 +69,7 @@ def test_code_is_compared_by_what_it_refers_to(lean_headers, diff, text, old, ne
     assert diff({"k.cu": text}, {"k.cu": text.replace(old, new)}, *flags) == expected
 
 
+@pytest.mark.long
 def test_renumbered_lambdas_are_the_same_kernels(diff):
     after = LAMBDAS.replace("// setup", "[](float x) { return x / 2; }(1);")
     assert diff({"k.cu": LAMBDAS}, {"k.cu": after}, "--extended-lambda") == ([], 2)

@@ -97,6 +97,7 @@ def test_shards_cover_each_unit_once(figures_only, cli, put):
     cli("check", ".", "--shard", "4/3", status=2)
 
 
+@pytest.mark.long
 def test_diff_follows_a_header_and_names_only_what_changed(cli, put, project):
     header = put("tile.cuh")
     put("src/tile_instances.cu", (FIXTURES / "tile_instances.cu").read_text().replace('"tile', '"../tile'))

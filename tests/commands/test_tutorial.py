@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import pytest
 from raw import Plain
 
 TUTORIAL = (Path(__file__).parents[2] / "docs/tutorial.md").read_text()
@@ -22,6 +23,7 @@ def test_its_figures_are_the_reports(lean_headers, cli, put, report):
     cli("check", file, "--arch", "sm_90")
 
 
+@pytest.mark.long
 def test_the_conflict_that_it_invites_is_shown_and_cured(lean_headers, start, put):
     editor = start(file := put("matrix_product.cu"), settings={"autoTune": True})
     editor.replace(file, "right[y][x]", "right[x][y]")

@@ -113,6 +113,7 @@ def test_failures_are_named(cli, put, unit):
 
 
 @pytest.mark.parametrize("name", ["Makefile", *CONFIGURED])
+@pytest.mark.long
 def test_the_editor_asks_first_and_runs_what_it_showed(start, put, project, unit, name):
     build_file = put(name, CONFIGURED.get(name, MAKEFILE))
     questions, answers, before = [], ["Not now", "Run it"], tree(project)

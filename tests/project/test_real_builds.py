@@ -20,6 +20,7 @@ def figures(log):
 
 
 @pytest.mark.parametrize("generator", CMAKE_GENERATORS)
+@pytest.mark.long
 def test_cmake_figures_equal_the_builds(workspace, run_nvcc, report, generator):
     unit = cmake_project(workspace.root, generator)
     command = workspace.project().command_for(str(unit))

@@ -46,6 +46,7 @@ def test_swapping_the_indexes_shows(start, put):
     assert "the block is 32×8" in hover
 
 
+@pytest.mark.long
 def test_padding_is_compiled_and_cures(start, put):
     file = put("a.cu", TILE)
     editor = start(file)

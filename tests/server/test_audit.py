@@ -52,6 +52,7 @@ def test_check_does_not_rest_on_what_the_editor_has_not_had_audited(rigged, star
     assert editor.routes[-1] == "plain nvcc"
 
 
+@pytest.mark.long
 def test_a_cut_module_keeps_the_slots_of_the_address_table(start, put):
     file = put(
         "a.cu",
@@ -71,6 +72,7 @@ __global__ void plain(int* p) { *p = 1; }
     assert "(audit)" in audit
 
 
+@pytest.mark.long
 def test_a_remark_on_one_kernel_is_no_difference_for_another(start, put):
     file = put("a.cu", "__global__ void __launch_bounds__(1024, 2) bounded(int* p) { *p = 1; }\n" + TEXT)
     editor = start(file, settings={"flags": ["-maxrregcount=40"]})

@@ -90,6 +90,7 @@ def test_previews_that_disagree_are_compared_with_each_other(slow, start, put):
 
 
 @pytest.mark.parametrize("argument", ["48", "48, Later"])
+@pytest.mark.long
 def test_a_header_is_previewed_while_its_unit_is_open(slow, start, put, argument):
     """Its preview ends with the header, unless the instance needs a later type."""
     header = put("k.cuh", KERNEL.replace("<int N>", "<int N, class = void>"))
@@ -115,8 +116,8 @@ def test_a_kernel_that_is_no_template(slow, start, put):
     finish(editor, slow)
 
 
-def test_a_second_edit_finds_a_spare(slow, start, put, monkeypatch):
-    monkeypatch.setattr("cuda_lsp.backends.incremental.pool._ROOM_FOR_SPARES", 0)
+@pytest.mark.long
+def test_a_second_edit_finds_a_spare(slow, spares, start, put):
     file = put("a.cu", KERNEL + OTHERS)
     editor = start(file)
     spares = eventually(lambda: len(found := waiting(editor)) == 4 and found)

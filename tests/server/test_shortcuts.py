@@ -77,7 +77,7 @@ def test_comments_undo_reopening_and_the_command_line_compile_nothing(rigged, st
 
 @pytest.mark.parametrize("edited", ["unit.cu", "parts.cuh"])
 def test_an_edit_goes_to_the_held_front_end_and_assembles_only_what_changed(
-    figures_only, rigged, start, put, edited
+    spares, figures_only, rigged, start, put, edited
 ):
     put("parts.cuh", HEADER.replace("#endif", "__global__ void inner(float* p) { *p *= 6.0f; }\n#endif"))
     file = put("unit.cu", UNIT.replace("1024, 2", "64")).with_name(edited)

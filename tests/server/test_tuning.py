@@ -65,6 +65,7 @@ def test_no_offer_breaks_a_known_launch(start, put):
     assert offers and all("__launch_bounds__(1024, " in title for title in offers)
 
 
+@pytest.mark.long
 def test_tune_waits_for_the_offers_and_applies_the_chosen_one(start, put):
     file = put("spill_or_array.cu")
     editor = start(answer=lambda question: question["actions"][0]["title"])
@@ -90,6 +91,7 @@ def test_quick_fixes_remove_their_findings_and_an_expectation_holds(start, put):
     assert editor.codes(file) == [(1, "expectation")]
 
 
+@pytest.mark.long
 def test_compare_has_plain_nvccs_figures(start, put):
     file = put("debug_or_release.cu")
     table = start(file, settings={"archs": ["sm_86"]}).command("compare", file, line=1)
