@@ -11,6 +11,7 @@ BANKS = 32  # of shared memory, each a word wide
 MAX_THREADS_PER_BLOCK = 1024
 MAX_REGISTERS_PER_THREAD = 255
 MAX_SMEM_WITHOUT_OPT_IN = 48 * KB
+RESERVED_SMEM = 1024  # the driver's, which from sm_90 on counts into a cubin's and nvlink's figure
 VIRTUAL_RESOURCES_PER_SM = 128  # how the occupancy calculator counts tensor memory
 
 
@@ -69,4 +70,6 @@ def limits(arch: str) -> ArchLimits | None:
     return _LIMITS.get(int(match[1])) if match else None
 
 
-RESERVED_SMEM = 1024  # the driver's, which from sm_90 on counts into a cubin's and nvlink's figure
+def lanes_served_together(size: int) -> int:
+    """By one wavefront of shared memory, where each takes `size` bytes."""
+    return BANKS * 4 // max(size, 4)

@@ -13,7 +13,7 @@ from cuda_lsp.backends.fingerprint import Reads
 from cuda_lsp.backends.job import Job, Restart, Step
 from cuda_lsp.backends.plan import CUBIN, PREPROCESSED, RESPONSE_FILE, SOURCE, with_source
 from cuda_lsp.host.failures import Output
-from cuda_lsp.host.files import is_within
+from cuda_lsp.host.files import is_in
 from cuda_lsp.model.command import PATH_OPTIONS
 from cuda_lsp.model.errors import UserError
 from cuda_lsp.project.sources import HEADER_ENDINGS
@@ -67,7 +67,7 @@ class WorkingFolder:
             if option in PATH_OPTIONS and os.path.isabs(value):
                 real = os.path.realpath(value)
                 # The host compiler must see that nvcc names the toolkit's folders too.
-                if not any(is_within(real, own) for own in job.tools.include_folders):
+                if not is_in(real, job.tools.include_folders):
                     # gcc shortens the paths of system headers.
                     value = self.names.given(real, value, keeps_mark=option not in ("-isystem", "-idirafter"))
             yield from (option, value)
@@ -106,7 +106,7 @@ def reads_of(job: Job, text: bytes) -> Reads:
     for path, flagged in files.items():
         if os.path.isabs(path):
             real = os.path.normpath(path) if flagged else job.resolve(path)
-            foreign = flagged or any(is_within(real, folder) for folder in job.tools.include_folders)
+            foreign = flagged or is_in(real, job.tools.include_folders)
             mine = real == job.unit or real in job.input.texts  # an open file is never foreign
             (others if foreign and not mine else own).append(path)
     return Reads(tuple(own), tuple(others))

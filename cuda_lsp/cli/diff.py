@@ -117,7 +117,7 @@ async def _diff(workspace: Workspace, args: argparse.Namespace) -> _Differences:
 
     # A unit that is named is compared. Any other is, if a change or a named header reaches it.
     files = [path for path in paths if not os.path.isdir(path)]
-    units = set(filter(workspace.project.is_unit, files))
+    units = set(filter(workspace.project.units.is_unit, files))
     headers = set(files) - units
     doubtful: list[tuple[str, Collection[str] | None]] = []
     for path in set(paths) - set(files):

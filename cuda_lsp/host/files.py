@@ -76,6 +76,10 @@ def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
 
 
+def is_in(path: str, folders: Iterable[str]) -> bool:
+    return any(is_within(path, folder) for folder in folders)
+
+
 def shared_depth(path: str, other: str) -> int:
     """How many leading folders two paths have in common."""
     pairs = zip(path.split(os.sep), other.split(os.sep), strict=False)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from cuda_lsp.analysis.architectures import BANKS, SECTOR_BYTES
+from cuda_lsp.analysis.architectures import BANKS, SECTOR_BYTES, lanes_served_together
 from cuda_lsp.analysis.instances import Instance
 from cuda_lsp.analysis.launch_facts import LaunchFacts, ShapeSource
 from cuda_lsp.analysis.memory_model import Access, Unknown
@@ -122,7 +122,7 @@ def _drawing(access: Access) -> list[str]:
             words = "".join("■" if word in used else "·" for word in range(SECTOR_BYTES // 4))
             rows.append(f"sector {number:<2} {words}  {_lanes(own)}")
     else:
-        group = 8 if access.site.is_matrix else BANKS * 4 // max(size, 4)
+        group = 8 if access.site.is_matrix else lanes_served_together(size)
         banks: dict[tuple[int, int], dict[int, list[int]]] = {}
         for lane, address in lanes.items():
             if not access.site.is_matrix or lane < 2 * size:

@@ -47,25 +47,34 @@ class _Term(Struct, frozen=True):
     needs_launch: bool = False
 
 
-def breaches(analysis: FileAnalysis, *, has_code: bool = True, waits: bool = False) -> Iterator[Breach]:
-    """Without `has_code` the terms that need it are left out, and with `waits` those that await a launch."""
+class Readiness(Struct, frozen=True):
+    """A gate judges every term. The editor leaves out those whose facts are still to come."""
+
+    has_code: bool = True
+    waits_for_launches: bool = False
+
+    def allows(self, term: _Term, instance: Instance) -> bool:
+        is_waiting = self.waits_for_launches and term.needs_launch and instance.awaits_launches
+        return not is_waiting and (self.has_code or not term.needs_code)
+
+
+_FINAL = Readiness()
+
+
+def breaches(analysis: FileAnalysis, ready: Readiness = _FINAL) -> Iterator[Breach]:
     for annotation in analysis.annotations:
-        for message in _annotation_problems(analysis, annotation, has_code, waits):
+        for message in _annotation_problems(analysis, annotation, ready):
             yield Breach(annotation.line, message)
     for rule in analysis.policy.expectations:
         for group in analysis.groups:
-            yield from (
-                Breach(group.line, each) for each in rule_problems(rule, group.everywhere, has_code, waits)
-            )
+            yield from (Breach(group.line, each) for each in rule_problems(rule, group.everywhere, ready))
 
 
 def rule_problems(
-    rule: ExpectRule, instances: Iterable[Instance], has_code: bool = True, waits: bool = False
+    rule: ExpectRule, instances: Iterable[Instance], ready: Readiness = _FINAL
 ) -> Iterator[str]:
     if named := [each for each in instances if is_named(each.function.symbol, rule.kernel)]:
-        yield from (
-            f"{message} (from {rule.source})" for message in _problems(rule.expect, named, has_code, waits)
-        )
+        yield from (f"{message} (from {rule.source})" for message in _problems(rule.expect, named, ready))
 
 
 def held_instances(analysis: FileAnalysis, annotation: Annotation) -> list[Instance]:
@@ -100,9 +109,7 @@ def current_terms(instances: Sequence[Instance]) -> str:
     return ", ".join(term for term in terms if not any(_problems(term, instances)))
 
 
-def _annotation_problems(
-    analysis: FileAnalysis, annotation: Annotation, has_code: bool, waits: bool
-) -> Iterator[str]:
+def _annotation_problems(analysis: FileAnalysis, annotation: Annotation, ready: Readiness) -> Iterator[str]:
     if annotation.verb == "allow":
         codes = annotation.codes or [""]
         if unknown := [code for code in codes if code not in DiagnosticCode]:
@@ -118,22 +125,18 @@ def _annotation_problems(
         may_be_kernel = function and (function.is_kernel or (function.is_template and not function.is_device))
         if not (instances or may_be_kernel):
             yield NOT_ABOVE_A_KERNEL
-        yield from _problems(annotation.text, instances, has_code, waits)
+        yield from _problems(annotation.text, instances, ready)
 
 
-def _problems(
-    terms: str, instances: Sequence[Instance], has_code: bool = True, waits: bool = False
-) -> Iterator[str]:
+def _problems(terms: str, instances: Sequence[Instance], ready: Readiness = _FINAL) -> Iterator[str]:
     for text in (each.strip() for each in terms.split(",")):
         read = ((term, found) for term in _TERMS if (found := re.fullmatch(term.pattern, text, re.I)))
         if (reading := next(read, None)) is None:
             yield f"Cannot read the expectation '{text}'. {_USAGE}"
             continue
         term, found = reading
-        if term.needs_code and not has_code:
-            continue
-        ready = (each for each in instances if not (waits and term.needs_launch and each.awaits_launches))
-        problems = ((each, term.problem(each, found) or _linking_problem(each, term)) for each in ready)
+        judged = (each for each in instances if ready.allows(term, each))
+        problems = ((each, term.problem(each, found) or _linking_problem(each, term)) for each in judged)
         if broken := [(each, problem) for each, problem in problems if problem]:
             (instance, problem), others = broken[0], len(broken) - 1
             more = f", and {others} more" if others else ""

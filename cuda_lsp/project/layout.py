@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from cuda_lsp.host.files import StatCache, is_within, parents
+from cuda_lsp.host.files import StatCache, is_in, is_within, parents
 from cuda_lsp.project.database import JSON_NAME, NINJA_NAME
 from cuda_lsp.project.records import record_path
 
@@ -33,7 +33,7 @@ class Layout:
         """Nearest first, up to the repository's top. Folders that hold unrelated projects are left out."""
         folders: list[str] = []
         for folder in parents(path):
-            inside_a_root = any(is_within(folder, root) for root in self.roots)
+            inside_a_root = is_in(folder, self.roots)
             if folders and folder in self._shared and not inside_a_root:
                 break
             folders.append(folder)
@@ -63,7 +63,7 @@ class Layout:
             folder for folder in reversed(folders) if folder in owners or os.path.exists(f"{folder}/.git")
         )
         top = next(marked, os.path.dirname(path))
-        return self.roots if any(is_within(top, root) for root in self.roots) else (*self.roots, top)
+        return self.roots if is_in(top, self.roots) else (*self.roots, top)
 
     def _places_under(self, build: str, owner: str) -> list[DatabaseLocation]:
         """Also build/debug, PyTorch's build/temp.linux-… and the presets in out/build."""
@@ -90,7 +90,7 @@ def foreign_folders(include_folders: Sequence[str], unit: str, roots: Sequence[s
         if any(os.path.exists(os.path.join(each, name)) for each in apart for name in _PROJECT_MARKERS):
             return True
         # A folder beside one of the unit's own, as in `-I../include`, is the project's wherever the root is.
-        return len(apart) > 1 and not any(is_within(folder, root) for root in roots)
+        return len(apart) > 1 and not is_in(folder, roots)
 
     return tuple(filter(is_foreign, map(os.path.realpath, filter(os.path.isdir, include_folders))))
 

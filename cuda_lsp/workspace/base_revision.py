@@ -20,14 +20,17 @@ class BaseRevision:
         self._workspace, self._project = workspace, workspace.project
         self.revision = Revision(folder, name, self._project.barred_folders(os.path.join(folder, "unit.cu")))
         self._links = self.revision.turned_links()
-        self._includers = cache(self._project.includers)
+        self._includers = cache(self._project.units.includers)
         self._compared: set[str] = set()
         self._texts: dict[str, str] = {}  # of the files that have changed or are gone
         self._compare(self.revision.named(lambda name: name.endswith((*CUDA_ENDINGS, *HOST_ENDINGS))))
 
     def units_under(self, folder: str) -> list[str]:
         gone = (path for path in self._texts if path.endswith(".cu") and not os.path.exists(path))
-        return [*self._project.contents(folder).units, *(path for path in gone if is_within(path, folder))]
+        return [
+            *self._project.units.contents(folder).units,
+            *(path for path in gone if is_within(path, folder)),
+        ]
 
     async def is_reached(self, unit: str, through: Collection[str] | None) -> bool:
         """Whether the unit reads anything else than it did, or reads one of these files on either side."""

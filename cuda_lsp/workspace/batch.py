@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from cuda_lsp.analysis.linked import linked
 from cuda_lsp.binaries.containers import is_built
-from cuda_lsp.host.files import is_within, read_source, shown_path
+from cuda_lsp.host.files import is_in, read_source, shown_path
 from cuda_lsp.host.processes import Priority
 from cuda_lsp.ide.diagnostics.compile import advised
 from cuda_lsp.ide.file_analysis import FileAnalysis
@@ -55,7 +55,9 @@ def files_of(workspace: Workspace, paths: Sequence[str]) -> list[str]:
         path, project = workspace.real_path(given), workspace.project
         if (os.path.isdir(path) or path.endswith(".json")) and not is_built(path):
             if not (
-                units := project.contents(path).units if os.path.isdir(path) else project.use_database(path)
+                units := project.units.contents(path).units
+                if os.path.isdir(path)
+                else project.builds.use_database(path)
             ):
                 raise UserError(f"{given} holds no CUDA unit.")
             found += units
@@ -152,11 +154,7 @@ def snapshots(
     holding = {each.place.file for each in binary.functions}
     holding |= {each.place.file for each in binary.host.launches} if binary.host else set()
     # The project's own headers count as the system's where they come through -isystem.
-    vendored = {
-        file
-        for file in sources.system
-        if any(is_within(file, each) for each in include_folders(binary.command))
-    }
+    vendored = {file for file in sources.system if is_in(file, include_folders(binary.command))}
     others = sorted((sources.own.keys() | vendored) - {path}) if path == binary.command.unit else []
     for file in others if binary.is_built else [path, *others]:
         text = disk_text(file)

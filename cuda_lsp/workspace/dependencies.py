@@ -3,18 +3,14 @@
 import os
 from collections.abc import Sequence
 
-from cuda_lsp.host.files import is_within
+from cuda_lsp.host.files import is_in
 from cuda_lsp.model.binary import Sources
 from cuda_lsp.model.command import Command
 
 
 def files_behind(sources: Sources, command: Command, roots: Sequence[str]) -> set[str]:
     """With the places where a missing or probed include could appear. Installed headers are taken to stay."""
-    vendored = (
-        path
-        for path in sources.system
-        if "site-packages" not in path and any(is_within(path, root) for root in roots)
-    )
+    vendored = (path for path in sources.system if "site-packages" not in path and is_in(path, roots))
     folders = {*include_folders(command), *map(os.path.dirname, sources.own)}
     names = {*sources.missing, *sources.probed}
     awaited = (os.path.normpath(os.path.join(folder, name)) for name in names for folder in folders)

@@ -127,14 +127,14 @@ class Gate:
         """A header can change any kernel of a unit that reads it. One that none reads is compiled alone."""
         project = self._workspace.project
         candidates = sorted(
-            {unit for top in {*map(project.top, scope.headers)} for unit in project.contents(top).units}
+            {unit for top in {*map(project.top, scope.headers)} for unit in project.units.contents(top).units}
         )
         read = await self._for_each(candidates, self._files_read)
         for header in scope.headers:
             includers = {unit for unit, files in zip(candidates, read, strict=True) if header in files}
             scope.units |= includers or {header}
             # Where the preprocessor stops early, the compile must say so.
-            scope.units |= {unit for unit in project.includers(header) if unit in self._cut_short}
+            scope.units |= {unit for unit in project.units.includers(header) if unit in self._cut_short}
 
     async def _files_read(self, unit: str) -> set[str]:
         try:
@@ -164,7 +164,7 @@ class Gate:
         workspace, verdict = self._workspace, self._verdict
         verdict.files.append(path)
         try:
-            if os.path.isfile(path) and workspace.project.is_unit(path):
+            if os.path.isfile(path) and workspace.project.units.is_unit(path):
                 analysed = await batch.compile_all(workspace, path, await workspace.every_input(path))
             else:
                 analysed = await batch.analyse(workspace, path)

@@ -27,14 +27,14 @@ class Scope:
         for given in paths:
             path = workspace.real_path(given)
             if os.path.isdir(path):
-                contents = project.contents(path)
+                contents = project.units.contents(path)
                 units = contents.units
                 unlisted.update(contents.unlisted)
                 self.sources.update(contents.sources)
                 self._configs.update(contents.configs)
             elif path.endswith(".json"):
-                units, self.takes_in_headers = project.use_database(path), True
-            elif os.path.isfile(path) and not project.is_unit(path):
+                units, self.takes_in_headers = project.builds.use_database(path), True
+            elif os.path.isfile(path) and not project.units.is_unit(path):
                 self.headers.append(path)
                 self.sources.add(path)
                 continue
@@ -58,7 +58,7 @@ class Scope:
             source
             for source in {rule.source for rule in rules}
             if source in self._configs
-            or self.units.issuperset(self._project.contents(os.path.dirname(source)).units)
+            or self.units.issuperset(self._project.units.contents(os.path.dirname(source)).units)
         }
         return [*comments, *sorted((each for each in rules if each.source in whole), key=repr)]
 

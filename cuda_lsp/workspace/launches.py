@@ -52,7 +52,7 @@ def _completed(workspace: Workspace, given: CompileInput, binary: Binary, host: 
     unit = binary.command.unit
     users = filter(binary.sources.is_users, binary.sources.own)
     pattern = re.compile(rf"\b(?:{'|'.join(map(re.escape, set(lacking.values())))})\b")
-    others = {*users, *workspace.project.sources_around(unit)} - {unit}
+    others = {*users, *workspace.project.units.sources_around(unit)} - {unit}
     named = {name for path in others for name in pattern.findall(text_of(path, given.texts))}
     own = {
         each.kernel for each in host.launches if (at := launches.kernel_of(each)) and at.place.file == unit

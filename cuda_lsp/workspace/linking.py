@@ -145,7 +145,7 @@ class _Linker:
     async def _relocatable_units(self) -> dict[str, CompileInput]:
         """The nearest first."""
         given, found = self._given, {}
-        units = await asyncio.to_thread(self._workspace.project.units_near, given.command.unit)
+        units = await asyncio.to_thread(self._workspace.project.units.near, given.command.unit)
         for unit in units[: 4 * _MAX_UNITS]:
             try:
                 other = (await self._workspace.inputs(unit, given.texts, given.target.real))[0]

@@ -105,11 +105,11 @@ class Workspace:
         """The units to try for a file, best first. Empty for plain C++, and for other languages."""
         masked = source.mask(text)
         has_main = path.endswith(".cu") and re.search(r"\bint\s+main\s*\(", masked) is not None
-        if has_main or await asyncio.to_thread(self.project.is_unit, path):
+        if has_main or await asyncio.to_thread(self.project.units.is_unit, path):
             return [path]
         if path.endswith(HOST_ENDINGS):
             return []
-        includers = await asyncio.to_thread(self.project.includers, path)
+        includers = await asyncio.to_thread(self.project.units.includers, path)
         if not includers and path.endswith(CUDA_ENDINGS):
             async with contextlib.aclosing(self._hidden_includers(path, (), _MAX_PREPROCESSED)) as hidden:
                 includers = [unit] if (unit := await anext(hidden, None)) else []
@@ -121,14 +121,14 @@ class Workspace:
 
     async def includers(self, header: str) -> list[str]:
         """Every unit that includes it."""
-        plain = await asyncio.to_thread(self.project.includers, header)
+        plain = await asyncio.to_thread(self.project.units.includers, header)
         return plain + [unit async for unit in self._hidden_includers(header, plain, None)]
 
     async def _hidden_includers(
         self, header: str, known: Collection[str], limit: int | None
     ) -> AsyncGenerator[str]:
         """Where an include is a macro or a flag, only the preprocessor can tell what it leads to."""
-        doubtful = await asyncio.to_thread(self.project.units_with_hidden_includes, header)
+        doubtful = await asyncio.to_thread(self.project.units.with_hidden_includes, header)
         for unit in [each for each in doubtful if each not in known][:limit]:
             try:
                 sources = await self.sources((await self.inputs(unit, {}))[0])

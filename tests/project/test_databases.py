@@ -148,7 +148,7 @@ def test_pytorch_ninja_file(workspace):
         "build/temp.linux-x86_64-cpython-311/build.ninja", PYTORCH_NINJA.format(root=workspace.root)
     )
     project = workspace.project()
-    assert project.contents(str(workspace.root)).units == [workspace.path("csrc/my op.cu")]
+    assert project.units.contents(str(workspace.root)).units == [workspace.path("csrc/my op.cu")]
     command = project.command_for(workspace.path("csrc/my op.cu"))
     assert command.flags == ("-std=c++17", "-Xcompiler=-fPIC")
     assert command.preprocessor == (("-I", workspace.path("csrc")), ("-D", 'ABI="_gcc"'))
@@ -168,7 +168,7 @@ def test_many_entries_from_many_threads(workspace):
     with ThreadPoolExecutor(4) as pool:
         commands = list(pool.map(project.command_for, map(workspace.path, names[::1000])))
     assert [c.preprocessor for c in commands] == [(("-D", f"N={n}"),) for n in range(0, 20_000, 1000)]
-    assert len(project.contents(str(workspace.root)).units) == 20_000
+    assert len(project.units.contents(str(workspace.root)).units) == 20_000
 
 
 @pytest.mark.parametrize("launcher", ["", "kokkos_launch_compiler k/nvcc_wrapper /usr/bin/c++ "])
@@ -177,7 +177,7 @@ def test_kokkos_compiles_cpp_as_cuda(workspace, launcher):
     workspace.database({"a.cpp": f"{launcher}{compiler} -DA -std=gnu++20 -Wall -arch=sm_86 -c a.cpp"})
     project = workspace.project()
     command = project.command_for(workspace.path("a.cpp"))
-    assert project.is_unit(workspace.path("a.cpp"))
+    assert project.units.is_unit(workspace.path("a.cpp"))
     assert (command.flags, command.preprocessor, command.nvcc) == (("-std=c++20",), (("-D", "A"),), None)
     assert (command.untrusted, command.dropped_that_may_matter) == ((), [])
 
@@ -196,4 +196,4 @@ def test_bazels_entry_for_a_header_makes_no_unit(workspace):
     workspace.write("a.cu", '#include "a.cuh"\n')
     workspace.database(dict.fromkeys(["a.cu", "a.cuh"], "clang -xcuda -c a.cu"))
     project, header = workspace.project(), workspace.write("a.cuh")
-    assert (project.is_unit(header), project.includers(header)) == (False, [workspace.unit])
+    assert (project.units.is_unit(header), project.units.includers(header)) == (False, [workspace.unit])

@@ -18,19 +18,21 @@ def test_units_on_disk(workspace):
     ):
         workspace.write(name)
     project = workspace.project()
-    assert names(project.contents(str(workspace.root)).units) == ["a.cu", "b.cu"]
-    answers = [project.is_unit(workspace.path(name)) for name in ("b.cu", "new.cu", "parts/part.cu", "h.cuh")]
+    assert names(project.units.contents(str(workspace.root)).units) == ["a.cu", "b.cu"]
+    answers = [
+        project.units.is_unit(workspace.path(name)) for name in ("b.cu", "new.cu", "parts/part.cu", "h.cuh")
+    ]
     assert answers == [True, True, False, False]
-    assert names(project.includers(workspace.path("parts/part.cu"))) == ["a.cu"]
+    assert names(project.units.includers(workspace.path("parts/part.cu"))) == ["a.cu"]
 
 
 def test_units_of_a_database(workspace):
     workspace.write("unlisted.cu")
     workspace.database({"a.cu": "nvcc a.cu", "b.cpp": "nvcc -x cu b.cpp", "c.cpp": "g++ -c c.cpp"})
     project = workspace.project()
-    assert names(project.contents(str(workspace.root)).units) == ["a.cu", "b.cpp"]
-    assert project.is_unit(workspace.path("b.cpp"))
-    assert not project.is_unit(workspace.path("c.cpp"))
+    assert names(project.units.contents(str(workspace.root)).units) == ["a.cu", "b.cpp"]
+    assert project.units.is_unit(workspace.path("b.cpp"))
+    assert not project.units.is_unit(workspace.path("c.cpp"))
 
 
 def test_includes_are_followed_through_headers_and_cycles(workspace):
@@ -39,23 +41,23 @@ def test_includes_are_followed_through_headers_and_cycles(workspace):
     workspace.write("src/a.cu", "\ufeff  #  include <lib/outer.cuh>\r\n")
     workspace.write("src/b.cu")
     project = workspace.project()
-    assert names(project.includers(header)) == ["a.cu"]
+    assert names(project.units.includers(header)) == ["a.cu"]
     workspace.write("src/b.cu", '#include "../include/lib/inner.h"')
-    assert names(project.includers(header)) == ["b.cu", "a.cu"]
+    assert names(project.units.includers(header)) == ["b.cu", "a.cu"]
 
 
 def test_namesakes_are_told_apart(workspace):
     for folder in ("x", "y"):
         workspace.write(f"{folder}/inc/util.h")
         workspace.write(f"{folder}/{folder}.cu", '#include "util.h"\n#include <math.h>\n')
-    assert names(workspace.project().includers(workspace.path("y/inc/util.h"))) == ["y.cu"]
-    assert workspace.project().includers(workspace.write("host/math.h")) == []
+    assert names(workspace.project().units.includers(workspace.path("y/inc/util.h"))) == ["y.cu"]
+    assert workspace.project().units.includers(workspace.write("host/math.h")) == []
 
 
 def test_a_header_of_host_code_has_no_includer(workspace):
     workspace.write("main.cpp", '#include "host.h"')
     workspace.database({"main.cpp": "g++ main.cpp", "a.cu": "nvcc a.cu"})
-    assert workspace.project().includers(workspace.write("host.h")) == []
+    assert workspace.project().units.includers(workspace.write("host.h")) == []
 
 
 def test_a_unit_that_instantiates_comes_first(workspace):
@@ -77,4 +79,4 @@ def test_a_unit_that_instantiates_comes_first(workspace):
     }
     for name, body in bodies.items():
         workspace.write(name, f'#include "mul.cuh"\n{body}\n')
-    assert names(workspace.project().includers(header)) == names(bodies)
+    assert names(workspace.project().units.includers(header)) == names(bodies)

@@ -5,7 +5,7 @@ Addresses are a table of warp by lane, with INACTIVE for a lane that takes no pa
 
 import numpy as np
 
-from cuda_lsp.analysis.architectures import BANKS, SECTOR_BYTES, WARP_SIZE
+from cuda_lsp.analysis.architectures import BANKS, SECTOR_BYTES, WARP_SIZE, lanes_served_together
 from cuda_lsp.analysis.lanes.values import Table
 
 INACTIVE = -(2**62)
@@ -34,7 +34,9 @@ def wavefronts(addresses: Table, size: int, *, is_load: bool) -> tuple[Table, Ta
     for distance in (1, 2):
         partner = twos[:, _LANES[: 2 * lanes] ^ distance]
         is_paired |= ((twos == partner) | (twos == INACTIVE) | (partner == INACTIVE)).all(axis=1)
-    found = np.where(is_paired, _by_groups(twos, size, 2 * lanes), _by_groups(twos, size, lanes))
+    found = np.array(_by_groups(twos, size, lanes))
+    if is_paired.any():
+        found[:, is_paired] = _by_groups(twos[is_paired], size, 2 * lanes)
     found = found.reshape(2, len(addresses), -1).sum(axis=2)
     # Up to half a warp gets one address in one wavefront, wherever its lanes are.
     at_highest = (addresses == addresses.max(axis=1, keepdims=True)).sum(axis=1)
@@ -50,10 +52,6 @@ def copy_wavefronts(source: Table, target: Table, size: int) -> Table:
     )
     found: Table = np.maximum(reads, writes).sum(axis=1)
     return found
-
-
-def lanes_served_together(size: int) -> int:
-    return BANKS * 4 // max(size, 4)
 
 
 def is_consecutive(addresses: Table, size: int) -> bool:

@@ -1,20 +1,21 @@
 from collections.abc import Iterator
 
 from cuda_lsp.ide.diagnostics.rule import Basis, Finding, Rule
-from cuda_lsp.ide.expectations import breaches
+from cuda_lsp.ide.expectations import Readiness, breaches
 from cuda_lsp.ide.file_analysis import FileAnalysis
 from cuda_lsp.model.figures import Severity
 
 
 def _on_figures(analysis: FileAnalysis) -> Iterator[Finding]:
-    found = breaches(analysis, has_code=analysis.has_lines, waits=True)
+    found = breaches(analysis, Readiness(analysis.has_lines, waits_for_launches=True))
     return (Finding(each.line, each.message) for each in found)
 
 
 def _on_code(analysis: FileAnalysis) -> Iterator[Finding]:
     """These stay on screen while a newer result has only its figures."""
-    early = set(breaches(analysis, has_code=False, waits=True))
-    return (Finding(each.line, each.message) for each in breaches(analysis, waits=True) if each not in early)
+    early = set(breaches(analysis, Readiness(has_code=False, waits_for_launches=True)))
+    found = breaches(analysis, Readiness(waits_for_launches=True))
+    return (Finding(each.line, each.message) for each in found if each not in early)
 
 
 RULE = Rule(
