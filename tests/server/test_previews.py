@@ -116,13 +116,14 @@ def test_a_kernel_that_is_no_template(slow, start, put):
     finish(editor, slow)
 
 
-@pytest.mark.long
 def test_a_second_edit_finds_a_spare(slow, spares, start, put):
     file = put("a.cu", KERNEL + OTHERS)
     editor = start(file)
     spares = eventually(lambda: len(found := waiting(editor)) == 4 and found)
+    preprocessors = eventually(lambda: len(found := descendants(editor, "cc1plus")) == 2 and found)
     previewed(editor, slow, file, *HEAVIER)
     assert sum(map(is_alive, spares)) in (2, 3)
+    assert sum(map(is_alive, preprocessors)) == 1
     previewed(editor, slow, file, "% N]", "% N] + 1")
     finish(editor, slow)
     assert not any(map(is_alive, spares))

@@ -25,7 +25,7 @@ from cuda_lsp.host.failures import Output, StepFailed
 from cuda_lsp.model.binary import Assembled, Binary, Message, Shortcut, Stage
 from cuda_lsp.model.figures import Severity
 
-_HEAD_START_SECONDS = 0.02  # for both front ends, before this process turns to reading the unit
+_HEAD_START_SECONDS = 0.02  # for the front end, before this process turns to reading the unit
 
 
 class History:
@@ -64,6 +64,7 @@ class IncrementalBackend:
         self._taken = {Shortcut.STAGED}
         self._messages: list[Message] = []
         self._preview: asyncio.Task[None] | None = None
+        self._previewed = asyncio.Event()  # its figures are out, or none will come
 
     async def compile(self, job: Job, publish: Publish) -> Compilation:
         async with self._pool.lend(job) as lent:
@@ -85,13 +86,19 @@ class IncrementalBackend:
         previewer, origin = self._history.previewer, self._history.origin
         may_move = Shortcut.MOVED in self._allowed and origin is not None and origin.is_worth_comparing(job)
 
+        def show(binary: Binary) -> None:
+            publish(binary)
+            self._previewed.set()
+
         def start_preview(start: bytes, rest: bytes | Preamble, held: list[HeldFrontEnd]) -> None:
             async def work() -> None:
                 own = rest if isinstance(rest, bytes) else await rest.rest_of_the_file()
-                await previewer.preview(job, (start, own), held, self._assembler, publish)
+                await previewer.preview(job, (start, own), held, self._assembler, show)
 
             if self._preview is None and job.focus and Shortcut.HELD in self._allowed:
+                self._previewed.clear()
                 self._preview = asyncio.create_task(work())
+                self._preview.add_done_callback(lambda _: self._previewed.set())
 
         if lent and not may_move and previewer.ends_with_the_file(job):
             start_preview(lent[0].text, lent[0], lent[1].previews)
@@ -132,7 +139,10 @@ class IncrementalBackend:
     ) -> Compilation:
         front_end = asyncio.create_task(self._front_end(job, text, start, held))
         try:
-            await asyncio.sleep(_HEAD_START_SECONDS)
+            if self._preview:  # reading the unit would take a processor from it
+                front_end.add_done_callback(lambda _: self._previewed.set())
+                await self._previewed.wait()
+            await asyncio.sleep(0 if front_end.done() else _HEAD_START_SECONDS)
             unit = await asyncio.to_thread(read_unit, job, text)
             output, ptx = await front_end
         finally:

@@ -1,6 +1,6 @@
 """The waiting compilers of all files, within their limits on number, memory and idle time.
 
-People edit in bursts, and a front end takes as long to prime as to run. So where there is room, each has a
+People edit in bursts, and a compiler takes as long to prime as to run. So where there is room, each has a
 spare. A waiting front end serves any later preamble with the same text.
 """
 
@@ -27,33 +27,33 @@ class HeldFile:
 
     def __init__(self, job: Job) -> None:
         self.key = job.key
-        self.preamble: Preamble | None = None
+        self.preambles: list[Preamble] = []
         self.exact: list[HeldFrontEnd] = []
         self.previews: list[HeldFrontEnd] = []
-        self.spares = 2 if (os.process_cpu_count() or 1) > 1 else 0  # one of each kind
+        self.spares = 2 if (os.process_cpu_count() or 1) > 1 else 0  # with 1, none for exact results
         self.filling: asyncio.Task[None] | None = None
         self.expiry: asyncio.Task[None] | None = None
 
     def memory(self) -> int:
-        own = self.preamble.memory() if self.preamble else 0
+        own = sum(each.memory() for each in self.preambles)
         return own + sum(each.child.memory() for each in (*self.exact, *self.previews))
 
     def drop_a_spare(self) -> bool:
         """The preview's goes last, since that is the hint which the user waits for."""
         if self.spares:
             self.spares -= 1
-            waiting = self.exact if self.spares else self.previews
-            while len(waiting) > 1:
-                waiting.pop().close()
+            for waiting in (self.exact,) if self.spares else (self.previews, self.preambles):
+                while len(waiting) > 1:
+                    waiting.pop().close()
             return True
         return False
 
     def close(self) -> None:
         for task in filter(None, (self.filling, self.expiry)):
             task.cancel()
-        for each in filter(None, (self.preamble, *self.exact, *self.previews)):
-            each.close()
-        self.preamble, self.exact[:], self.previews[:] = None, [], []
+        for waiting in (self.preambles, self.exact, self.previews):
+            while waiting:
+                waiting.pop().close()
 
 
 class PreamblePool:
@@ -72,22 +72,23 @@ class PreamblePool:
         held = self._held[key] = self._held.pop(key) if key in self._held else HeldFile(job)
         for old in list(self._held)[: -settings.held_files]:
             self._release(old)
-        old_one = held.preamble
-        if not (old_one and old_one.fits(job) and (old_one.is_waiting or not old_one.primed.done())):
-            if old_one:
-                old_one.close()
-            held.preamble = Preamble(job, plan, focus)
+        for each in held.preambles[:]:
+            if not (each.fits(job) and (each.is_waiting or not each.primed.done())):
+                held.preambles.remove(each)
+                each.close()
+        if not held.preambles:
+            held.preambles.append(Preamble(job, plan, focus))
         for task in filter(None, (held.filling, held.expiry)):
             task.cancel()
         has_room = psutil.virtual_memory().available > _ROOM_FOR_SPARES
         held.filling = asyncio.create_task(
-            _fill(held, job, previewer, held.spares * (is_at_rest and has_room))
+            _fill(held, held.preambles[0], job, previewer, held.spares * (is_at_rest and has_room))
         )
         held.expiry = asyncio.create_task(self._expire(key, job))
         return self._pause(False)
 
     def has(self, unit: str, path: str) -> bool:
-        return (held := self._held.get((unit, path))) is not None and held.preamble is not None
+        return (held := self._held.get((unit, path))) is not None and bool(held.preambles)
 
     @contextlib.asynccontextmanager
     async def lend(self, job: Job) -> AsyncIterator[tuple[Preamble, HeldFile] | None]:
@@ -122,17 +123,19 @@ class PreamblePool:
 
     async def _take(self, job: Job) -> tuple[Preamble, HeldFile] | None:
         held = self._held.get((job.unit, job.focus.path)) if job.focus else None
-        if held is None or (preamble := held.preamble) is None or not preamble.fits(job):
+        if held is None or not held.preambles or not (preamble := held.preambles[0]).fits(job):
             return None
         await asyncio.wait([preamble.primed])
-        if held.preamble is not preamble:
+        if preamble not in held.preambles:
             return None
-        held.preamble = None
+        held.preambles.remove(preamble)
         if held.filling:
             held.filling.cancel()
         if preamble.is_current(job):
             return preamble, held
-        preamble.close()
+        for each in (preamble, *held.preambles):  # a spare has read the same files
+            each.close()
+        held.preambles.clear()
         return None
 
     async def _expire(self, key: tuple[str, str], job: Job) -> None:
@@ -152,9 +155,11 @@ class PreamblePool:
         return await asyncio.to_thread(lambda: sum(each.memory() for each in held))
 
 
-async def _fill(held: HeldFile, job: Job, previewer: Previewer | None, spares: int) -> None:
-    preamble, plan = held.preamble, job.tools.plan
-    assert preamble and plan
+async def _fill(
+    held: HeldFile, preamble: Preamble, job: Job, previewer: Previewer | None, spares: int
+) -> None:
+    plan = job.tools.plan
+    assert plan
 
     def fill(waiting: list[HeldFrontEnd], count: int, text: bytes, warming: bytes = b"") -> None:
         for each in waiting:
@@ -168,5 +173,7 @@ async def _fill(held: HeldFile, job: Job, previewer: Previewer | None, spares: i
     with contextlib.suppress(OSError, UserError, Restart):
         if preamble.is_waiting:
             fill(held.exact, 1 + (spares > 1), preamble.marked)
+            if spares and held.preambles == [preamble]:
+                held.preambles.append(preamble.another())
             if previewer:
                 fill(held.previews, 1 + (spares > 0), *await previewer.text_to_hold(job, preamble))

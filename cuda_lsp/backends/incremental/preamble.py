@@ -50,12 +50,17 @@ class Preamble:
         self.job, self.path = job, focus.path
         self.text = self.marked = b""  # the second is for the front end
         self._bounds = preamble_bounds(job.text_of(focus.path), focus.edited_line)
+        self._plan, self._focus = plan, focus
         self._token = f"cuda_lsp_{secrets.token_hex(8)}"  # in names that no project can have
         self._preprocessor: Child | None = None
         self._gate: int | None = None
         self._state: tuple[Reads, Fingerprint, list[bool]] | None = None
-        self.primed = asyncio.create_task(self._prime(plan))
+        self.primed = asyncio.create_task(self._prime())
         self.primed.add_done_callback(lambda _: None if self._state else self.close())
+
+    def another(self) -> Preamble:
+        """With the same text, so that the same front ends serve it."""
+        return Preamble(self.job.again(), self._plan, self._focus)
 
     def fits(self, job: Job) -> bool:
         """Whether it can serve this job, as far as can be told without the disk."""
@@ -131,11 +136,11 @@ class Preamble:
         self._open_gate()
         self.job.close()
 
-    async def _prime(self, plan: Plan) -> None:
+    async def _prime(self) -> None:
         job = self.job
         # After a failure it is not current, and the usual way reports the cause.
         with contextlib.suppress(OSError, UserError):
-            if not await self._reach_gate(plan):
+            if not await self._reach_gate():
                 return
             output = Path(self._folder.path, PREPROCESSED).read_bytes()
             text, flushed, _ = output.partition(b"\n" + _FLUSH.encode())
@@ -148,8 +153,8 @@ class Preamble:
             state = await asyncio.to_thread(self._state_for, job, reads)
             self._state = None if job.has_raced(state[1]) else state
 
-    async def _reach_gate(self, plan: Plan) -> bool:
-        job = self.job
+    async def _reach_gate(self) -> bool:
+        job, plan = self.job, self._plan
         self._folder = folder = WorkingFolder(job, job.changed_texts | {self.path: self._stand_in()})
         gate = folder.overlay.path(self._beside("gate"))
         system.make_gate(gate)

@@ -89,8 +89,7 @@ class Previewer:
         if not (name and name.arguments and self._seconds > _WORTH_WARMING and name not in self._omits):
             return start, b""
         if not (self._rest and self._rest[0] == preamble.path):
-            assert job.focus and job.tools.plan
-            with contextlib.closing(Preamble(job.again(), job.tools.plan, job.focus)) as scout:
+            with contextlib.closing(preamble.another()) as scout:
                 await scout.primed
                 self._rest = preamble.path, (scout.is_waiting and await scout.preprocess(job)) or b""
         rest = await asyncio.to_thread(self._trimmed, job, self._rest[1], name)
