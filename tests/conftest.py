@@ -5,12 +5,14 @@ import math
 import os
 import shutil
 import subprocess
+import tempfile
+from functools import partial
 from pathlib import Path
 
 import pytest
 from editor import Editor, ServerProcess, ServerThread
 from pygls.exceptions import JsonRpcException
-from raw import FIXTURES, NVCC, TOOLKIT
+from raw import ARCH, FIXTURES, NVCC, TOOLKIT
 from rigged import RiggedToolkit
 
 from cuda_lsp.backends.disassembly import Disassembly
@@ -18,18 +20,39 @@ from cuda_lsp.cli.main import main
 from cuda_lsp.project.trust import Trust
 
 
+async def _no_listing(*_):
+    return io.BytesIO()
+
+
+@pytest.fixture
+def new_folder(tmp_path_factory):
+    """These are removed after the test, since an overlay links every neighbour of a project."""
+    with contextlib.ExitStack() as stack:
+        make = partial(
+            tempfile.TemporaryDirectory, dir=tmp_path_factory.getbasetemp(), ignore_cleanup_errors=True
+        )
+        yield lambda: stack.enter_context(make())
+
+
+@pytest.fixture
+def tmp_path(new_folder):
+    return Path(new_folder())
+
+
 @pytest.fixture(autouse=True)
-def private_environment(tmp_path_factory, monkeypatch):
+def private_environment(tmp_path_factory, new_folder, monkeypatch, request):
     """Each test has its own memory of trust and temporary folder.
 
     The cache is the whole run's, so a kernel that many tests use is assembled and disassembled once.
     """
     for name in ("XDG_STATE_HOME", "TMPDIR"):
-        monkeypatch.setenv(name, str(tmp_path_factory.mktemp("private")))
+        monkeypatch.setenv(name, new_folder())
     base = tmp_path_factory.getbasetemp()
-    monkeypatch.setenv(
-        "CUDA_LSP_CACHE", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache")
-    )
+    cache = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"
+    if not request.node.get_closest_marker("live"):
+        monkeypatch.setattr(Disassembly, "_live_listing", _no_listing)
+        cache = cache.with_name("cache-without-live")
+    monkeypatch.setenv("CUDA_LSP_CACHE", str(cache))
     monkeypatch.setenv("CUDA_HOME", str(TOOLKIT))
     # Whether a unit is slow enough for a preview would depend on the machine's load.
     monkeypatch.setattr("cuda_lsp.backends.incremental.preview._WORTH_A_PREVIEW", math.inf)
@@ -40,8 +63,8 @@ def private_environment(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture
-def empty_cache(tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("CUDA_LSP_CACHE", str(tmp_path_factory.mktemp("cache")))
+def empty_cache(new_folder, monkeypatch):
+    monkeypatch.setenv("CUDA_LSP_CACHE", new_folder())
 
 
 @pytest.fixture
@@ -100,13 +123,13 @@ def figures_only(lean_headers, empty_cache, monkeypatch):
 
 @pytest.fixture
 def start(project, caplog, monkeypatch):
-    """Starts a server on the project, for sm_90 unless told otherwise. It must log no exception."""
+    """Starts a server on the project, for ARCH unless told otherwise. It must log no exception."""
     editors = []
     monkeypatch.chdir(project)
     with contextlib.ExitStack() as stack:
 
         def start_editor(*files, settings=None, stdio=False, env=None, launcher=(), **options):
-            defaults = {"archs": ["sm_90"], "autoTune": False}  # each spill would cost five more compiles
+            defaults = {"archs": [ARCH], "autoTune": False}  # each spill would cost five more compiles
             server = ServerProcess(project, env, launcher) if stdio or env or launcher else ServerThread()
             editor = stack.enter_context(
                 Editor(project, defaults | (settings or {}), server=server, **options)
@@ -146,7 +169,7 @@ def cli(project):
 
 @pytest.fixture
 def report(cli):
-    def run(file, arch="sm_90", flags=(), *options, status=0):
+    def run(file, arch=ARCH, flags=(), *options, status=0):
         archs = ["--arch", arch] if arch else []
         return json.loads(cli("report", "--json", file, *archs, *options, "--", *flags, status=status).stdout)
 

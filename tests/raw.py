@@ -11,6 +11,7 @@ from build_systems import wheel_nvcc
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 TOOLKIT = Path(os.environ.get("CUDA_LSP_TEST_TOOLKIT") or wheel_nvcc().parent.parent).absolute()
 NVCC = TOOLKIT / "bin/nvcc"
+ARCH = "sm_80"  # where any will do: nvdisasm takes twice as long to start for sm_90
 SIZED = "__global__ void k(int* p) { __shared__ int s[SIZE]; s[*p] = 1; __syncthreads(); *p = s[1]; }\n"
 FIELDS = ("registers", "stack", "spill_stores", "spill_loads", "smem", "barriers")
 _ENTRY = re.compile(
@@ -45,7 +46,7 @@ def figures_in(log):
 class Plain:
     """One run of plain nvcc."""
 
-    def __init__(self, file, arch="sm_90", flags=(), *, disassemble=False):
+    def __init__(self, file, arch=ARCH, flags=(), *, disassemble=False):
         self._run(file, arch, ["-cubin", f"-arch={arch}", *flags], disassemble, cwd=None)
 
     @classmethod

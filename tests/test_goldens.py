@@ -11,6 +11,7 @@ GOLDENS = Path(__file__).parent / "goldens"
 
 
 @pytest.mark.parametrize("name", sorted(file.name for file in FIXTURES.glob("*.cu*")))
+@pytest.mark.live
 def test_golden(start, put, report, name):
     for each in FIXTURES.glob("*.cu*"):
         put(each.name)

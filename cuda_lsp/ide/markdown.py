@@ -44,11 +44,19 @@ def bullets(items: Sequence[str]) -> str:
 
 
 def table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    """Cells are Markdown already."""
+    """Cells are Markdown already. Neovim hides a link's target, so that takes no room."""
     cells = [[re.sub(r"(?<!\\)\|", r"\\|", cell) for cell in row] for row in (headers, *rows)]
-    widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
+    widths = [max(3, *map(_shown_width, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
-    return "\n".join("| " + " | ".join(map(str.ljust, row, widths, strict=False)) + " |" for row in cells)
+    return "\n".join(f"| {' | '.join(map(_padded, row, widths, strict=False))} |" for row in cells)
+
+
+def _shown_width(cell: str) -> int:
+    return len(without_links(cell))
+
+
+def _padded(cell: str, width: int) -> str:
+    return cell + " " * (width - _shown_width(cell))
 
 
 def _fence(text: str, least: int) -> str:

@@ -1,13 +1,14 @@
 import re
 
 import pytest
+from raw import ARCH
 
 
 @pytest.fixture
 def check(report, put):
     """Each `//! code` marks a diagnostic on its line. They match one to one, so a false alarm fails."""
 
-    def run(text, arch="sm_90", flags=(), status=0):
+    def run(text, arch=ARCH, flags=(), status=0):
         found = report(put("marked.cu", text), arch, flags, status=status)["diagnostics"]
         marks = [
             (n, code)

@@ -4,7 +4,7 @@ import subprocess
 import zipfile
 
 import pytest
-from raw import FIXTURES, NVCC, SIZED, Plain, figures_of
+from raw import ARCH, FIXTURES, NVCC, SIZED, Plain, figures_of
 
 
 def built(source, arch, *flags):
@@ -14,6 +14,7 @@ def built(source, arch, *flags):
 
 
 @pytest.mark.parametrize("arch", ["sm_80", "sm_90a", "sm_120"])
+@pytest.mark.live
 def test_a_cubin_gives_the_report_of_its_source(lean_headers, report, put, rigged, arch):
     source = put(
         "k.cu",
@@ -34,7 +35,7 @@ def test_a_cubin_gives_the_report_of_its_source(lean_headers, report, put, rigge
 
 
 def test_a_cubin_without_lines_says_so_and_a_damaged_one_is_refused(lean_headers, cli, put):
-    cubin = built(put("k.cu", SIZED.replace("SIZE", "8")), "sm_90")
+    cubin = built(put("k.cu", SIZED.replace("SIZE", "8")), ARCH)
     assert "-lineinfo" in cli("report", cubin).stdout
     whole = cubin.read_bytes()
     for data in (whole[: len(whole) // 2], b"", b"text", whole[:64] + bytes(len(whole) - 64)):
@@ -95,7 +96,7 @@ def test_a_damaged_file_is_refused_by_name(containers, cli, project):
 def test_check_holds_a_build_from_elsewhere_and_compiles_nothing(lean_headers, cli, put, project, rigged):
     def check(expectation, *flags, status, paths=()):
         text = f"// cuda-lsp: expect {expectation}\n" + SIZED.replace("SIZE", "64")
-        cubin = built(put("../sandbox/src/k.cu", text), "sm_90", *flags)
+        cubin = built(put("../sandbox/src/k.cu", text), ARCH, *flags)
         put("src/k.cu", text), put("other/k.cu", "")
         cubin.with_suffix(".cu").unlink()
         done = cli("check", cubin, *paths, status=status)
@@ -111,7 +112,7 @@ def test_check_holds_a_build_from_elsewhere_and_compiles_nothing(lean_headers, c
 
 def test_diff_of_two_builds(lean_headers, cli, put):
     old, new = (
-        built(put(f"{size}.cu", SIZED.replace("SIZE", size) + "__global__ void same() {}\n"), "sm_90")
+        built(put(f"{size}.cu", SIZED.replace("SIZE", size) + "__global__ void same() {}\n"), ARCH)
         for size in ("8", "16")
     )
     printed = cli("diff", old, new).stdout
@@ -121,7 +122,7 @@ def test_diff_of_two_builds(lean_headers, cli, put):
 
 
 def test_spills_that_a_cubin_does_not_mark_are_null(lean_headers, report, put):
-    found = report(built(put("callee_spills.cu"), "sm_90"), None)
+    found = report(built(put("callee_spills.cu"), ARCH), None)
     assert {each["spill_with_callees"] for each in found["kernels"]} == {None}
 
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 import pytest
-from raw import FIXTURES, Plain
+from raw import ARCH, FIXTURES, Plain
 
 pytestmark = pytest.mark.usefixtures("lean_headers")
 
@@ -30,6 +30,7 @@ def named(found, name):
 
 
 @pytest.mark.parametrize("arch", ["sm_86", "sm_120"])
+@pytest.mark.live
 def test_a_pass_its_holders_and_the_locals(report, put, arch):
     file = put("outer_product.cu")
     found, sass = report(file, arch), Plain(file, arch, disassemble=True).sass["_Z13outer_productPKfPfi"]
@@ -49,6 +50,7 @@ def test_a_pass_its_holders_and_the_locals(report, put, arch):
     assert locals_ == [("weights", 23, 800), ("counts", 24, 200)]
 
 
+@pytest.mark.live
 def test_the_hints_and_the_change_of_a_pass(start, put):
     file = put("a.cu", PRODUCT)
     editor = start(file)
@@ -68,6 +70,7 @@ def test_the_hints_and_the_change_of_a_pass(start, put):
     assert not re.search(r"\b0 B\b", hover)
 
 
+@pytest.mark.live
 def test_the_hover_leads_to_hoisted_values(start, put):
     file = put("a.cu", HOISTED)
     hover = start(file).hover(file, 1)
@@ -182,7 +185,7 @@ def test_a_librarys_kernel_is_shown_on_the_struct_and_the_launch(start, put, tmp
     )
     editor = start(file, settings={"flags": [f"-I{library}"]})
     assert list(editor.kernels(file)) == [2, 7]
-    assert re.search(r"// a.cu:4 .*\n//   run.cuh:1 ", editor.command("listing", file, line=1)["text"])
+    assert re.search(r"// a.cu:4 .*\n( .*\n)*//   run.cuh:1 ", editor.command("listing", file, line=1)["text"])
 
 
 def test_instances_are_told_apart_by_name(start, put, cli):
@@ -194,4 +197,4 @@ def test_instances_are_told_apart_by_name(start, put, cli):
         + "".join(f"template __global__ void k<{long}, {rows}>(int*);\n" for rows in (64, 128)),
     )
     assert "`ROWS=128`" in start(file).hover(file, 3)
-    assert re.findall(r"^k with (\d+)", cli("report", file, "--arch", "sm_90").stdout, re.M) == ["128", "64"]
+    assert re.findall(r"^k with (\d+)", cli("report", file, "--arch", ARCH).stdout, re.M) == ["128", "64"]

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from raw import FIXTURES, Plain
+from raw import ARCH, FIXTURES, Plain
 
 CAPPED = (FIXTURES / "spill_or_array.cu").read_text().partition("// Local memory from a run-time")[0]
 
@@ -12,11 +12,11 @@ CAPPED = (FIXTURES / "spill_or_array.cu").read_text().partition("// Local memory
     ("name", "arch", "expected"),
     [
         ("spill_or_array.cu", "sm_90", {"spill": [8, 9, 12, 16], "local-memory": [21]}),
-        ("host_only.cu", "sm_90", {}),
-        ("device_functions.cu", "sm_90", {}),
+        ("host_only.cu", ARCH, {}),
+        ("device_functions.cu", ARCH, {}),
         ("debug_or_release.cu", "sm_86", {"reload": [7]}),
-        ("callee_spills.cu", "sm_90", {"compile": [4]}),
-        ("hidden_costs.cu", "sm_90", {"fp64": [2], "division": [3]}),
+        ("callee_spills.cu", ARCH, {"compile": [4]}),
+        ("hidden_costs.cu", ARCH, {"fp64": [2], "division": [3]}),
         ("hidden_costs.cu", "sm_120", {"fp64": [2], "division": [3]}),
         ("advisory.cu", "sm_90a", {"advisory": [5, 19]}),
         ("too_many_registers.cu", "sm_90", {"spill": [5, 6, 8, 10], "launch": [17]}),
@@ -228,7 +228,7 @@ def test_too_much_shared_memory_keeps_the_figures(report):
 
 
 def test_under_separate_compilation_what_a_callee_saves_is_counted_in_its_caller(report, put):
-    found = report(file := put("callee_spills.cu"), "sm_90", ["-rdc=true"])
+    found = report(file := put("callee_spills.cu"), ARCH, ["-rdc=true"])
     spilled = int(re.search(r"_Z5pathsi\n.*frame, (\d+) bytes", Plain(file, flags=["-rdc=true"]).log)[1])
     assert found["kernels"][0]["spill_with_callees"] == spilled > 0
     assert found["diagnostics"] == []

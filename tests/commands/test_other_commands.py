@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from raw import FIXTURES, NVCC, TOOLKIT, Plain, figures_of
+from raw import ARCH, FIXTURES, NVCC, TOOLKIT, Plain, figures_of
 from repository import commit, git
 
 pytestmark = pytest.mark.usefixtures("lean_headers")
@@ -14,13 +14,13 @@ KERNEL = "__global__ void {name}(float* p) {{ p[threadIdx.x] = p[0] * {factor}; 
 
 def test_sass_is_interleaved_with_source_and_marks_spills(cli):
     file = FIXTURES / "spill_or_array.cu"
-    text = cli("sass", file, "--arch", "sm_90", "--kernel", "capped").stdout
+    text = cli("sass", file, "--arch", ARCH, "--kernel", "capped").stdout
     sass = Plain(file, disassemble=True).sass["_Z6cappedPKfPfi"]
     assert text.count(" spill /*") == sum("SpillRefill" in each for each in sass)
     assert "// spill_or_array.cu:12  acc[i] = acc[i] * in[k]" in text
     assert "lookup" not in text
-    assert "fma.rn.f32" in cli("sass", file, "--arch", "sm_90", "--kernel", "capped", "--ptx").stdout
-    assert "capped, lookup, benign" in cli("sass", file, "--arch", "sm_90", "--kernel", "x", status=2).stderr
+    assert "fma.rn.f32" in cli("sass", file, "--arch", ARCH, "--kernel", "capped", "--ptx").stdout
+    assert "capped, lookup, benign" in cli("sass", file, "--arch", ARCH, "--kernel", "x", status=2).stderr
 
 
 def test_doctor_names_the_tools_and_what_was_dropped(figures_only, cli, put):
@@ -63,12 +63,12 @@ def test_check_exits_0_1_and_2(figures_only, cli, put):
     put("good.cu", f"// cuda-lsp: expect no-spill, regs<={registers}\n{text}")
     put("bad.cu", f"// cuda-lsp: expect regs<={registers - 1}\n{text}")
     put("broken.cu", "int f(\n")
-    cli("check", "good.cu", "--arch", "sm_90")
+    cli("check", "good.cu", "--arch", ARCH)
     assert (
         f"bad.cu:1: error: Expected regs<={registers - 1}"
-        in cli("check", "bad.cu", "--arch", "sm_90", status=1).stdout
+        in cli("check", "bad.cu", "--arch", ARCH, status=1).stdout
     )
-    sarif = json.loads(cli("check", ".", "--arch", "sm_90", "--format", "sarif", status=2).stdout)["runs"][0]
+    sarif = json.loads(cli("check", ".", "--arch", ARCH, "--format", "sarif", status=2).stdout)["runs"][0]
     assert [
         each["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] for each in sarif["results"]
     ] == ["bad.cu"]
@@ -81,7 +81,7 @@ def test_check_holds_headers_and_name_patterns_for_every_instance(figures_only, 
         "tile.cuh",
         (FIXTURES / "tile.cuh").read_text().replace("template", "// cuda-lsp: expect no-spill\ntemplate"),
     )
-    put(".cuda-lsp.toml", 'archs = ["sm_90"]\n[[kernels]]\nname = "til*"\nexpect = "occupancy>=75"\n')
+    put(".cuda-lsp.toml", 'archs = ["sm_80"]\n[[kernels]]\nname = "til*"\nexpect = "occupancy>=75"\n')
     for path in (".", "tile.cuh"):
         broken = json.loads(cli("check", path, "--json", status=1).stdout)["broken"]
         assert [(each["file"], each["line"]) for each in broken] == [(str(header), 3), (str(header), 5)]
@@ -111,7 +111,7 @@ def test_diff_follows_a_header_and_names_only_what_changed(cli, put, project):
     moved.write_text(KERNEL.format(name="fresh", factor=4) + KERNEL.format(name="same", factor=2))
     state = git(project, "status", "--porcelain", "--ignored")
 
-    found = json.loads(cli("diff", "--arch", "sm_90", "--json").stdout)
+    found = json.loads(cli("diff", "--arch", ARCH, "--json").stdout)
     changes = {each["name"]: each for each in found["kernels"]}
     assert {name: each["change"] for name, each in changes.items()} == {
         "tile<float, 16>": "changed",
@@ -124,7 +124,7 @@ def test_diff_follows_a_header_and_names_only_what_changed(cli, put, project):
         tile["after"]["registers"]
         == Plain(project / "src/tile_instances.cu").kernels[tile["mangled"]]["registers"]
     )
-    assert "| `tile<float, 16>` |" in cli("diff", "tile.cuh", "--arch", "sm_90", "--markdown").stdout
+    assert "| `tile<float, 16>` |" in cli("diff", "tile.cuh", "--arch", ARCH, "--markdown").stdout
     assert git(project, "status", "--porcelain", "--ignored") == state
     assert "no revision nope" in cli("diff", "--base", "nope", status=2).stderr
 
@@ -165,5 +165,5 @@ def test_a_wheel_built_from_a_git_url_reports_outside_the_checkout(tmp_path):
 
     assert str(site) in run(sys.executable, "-c", "import cuda_lsp; print(cuda_lsp.__file__)")
     file = FIXTURES / "debug_or_release.cu"
-    found = json.loads(run(site / "bin/cuda-lsp", "report", "--json", file, "--arch", "sm_90"))
+    found = json.loads(run(site / "bin/cuda-lsp", "report", "--json", file, "--arch", ARCH))
     assert figures_of(found) == Plain(file).kernels

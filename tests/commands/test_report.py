@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from raw import FIXTURES, Plain, figures_of
+from raw import ARCH, FIXTURES, Plain, figures_of
 
 ARCHS = [
     pytest.param("sm_90", marks=pytest.mark.core),
@@ -49,6 +49,7 @@ def test_every_fixture_has_the_figures_or_the_error_of_plain_nvcc(report, put, p
 
 @pytest.mark.parametrize("flags", [[], ["-rdc=true"], ["-G"]])
 @pytest.mark.core
+@pytest.mark.live
 def test_plain_nvcc_gives_the_same_report_as_the_staged_pipeline(lean_headers, unlinked, report, put, flags):
     file = put(
         "both.cu", (FIXTURES / "spill_or_array.cu").read_text() + (FIXTURES / "callee_spills.cu").read_text()
@@ -60,6 +61,7 @@ def test_plain_nvcc_gives_the_same_report_as_the_staged_pipeline(lean_headers, u
 
 
 @pytest.mark.core
+@pytest.mark.live
 def test_live_registers_never_exceed_the_count_and_survive_a_neighbour_with_255(lean_headers, report, put):
     file = put(
         "two.cu",
@@ -76,13 +78,14 @@ def test_instructions_count_outside_system_headers(report, put):
         "own.cuh", "#include <twice.h>\n\n__device__ inline float own(float x) {\n  return twice(x) + x;\n}\n"
     )
     file = put("a.cu", '#include "own.cuh"\n__global__ void k(float* p) {\n  *p = own(*p);\n}\n')
-    lines = report(file, "sm_90", ["-isystem", "system"])["kernels"][0]["lines"]
+    lines = report(file, ARCH, ["-isystem", "system"])["kernels"][0]["lines"]
     busiest = max(lines, key=lambda line: line["instructions"])
     assert (busiest["file"], busiest["line"]) == (str(file.with_name("own.cuh")), 4)
     assert not any("system" in line["file"].removeprefix(str(file.parent)) for line in lines)
 
 
 @pytest.mark.core
+@pytest.mark.live
 def test_device_functions_are_reported(lean_headers, report):
     functions = {each["name"]: each for each in report(FIXTURES / "device_functions.cu")["functions"]}
     assert [each["kind"] for each in functions.values()] == ["called", "inlined", "alone"]
@@ -96,6 +99,6 @@ def test_device_functions_are_reported(lean_headers, report):
 @pytest.mark.core
 def test_the_table_and_the_annotated_source(lean_headers, cli):
     file = FIXTURES / "spill_or_array.cu"
-    text, plain = cli("report", file, "--arch", "sm_90").stdout, Plain(file)
+    text, plain = cli("report", file, "--arch", ARCH).stdout, Plain(file)
     assert re.search(rf"lookup +spill_or_array.cu:20 +{plain.registers('lookup')} ", text)
     assert re.search(r"12 +acc\[i\] = .* spills\n +\^ warning \[spill\]: Spills inside a loop", text)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from raw import ARCH
 
 from benchmarks import generated
 
@@ -26,7 +27,7 @@ print(json.dumps([status, next(calls), tracemalloc.get_traced_memory()[1]]), fil
 
 
 def work_of(project):
-    options = ["--arch", "sm_90", "--set", "jobs=1", "--set", "cacheSizeMb=0"]
+    options = ["--arch", ARCH, "--set", "jobs=1", "--set", "cacheSizeMb=0"]
     command = [sys.executable, "-P", "-c", COUNTED_REPORT, "report", "--json", "a.cu", *options]
     done = subprocess.run(command, cwd=project, capture_output=True, text=True, check=True)
     status, calls, memory = json.loads(done.stderr)

@@ -5,7 +5,7 @@ import tomllib
 
 import pytest
 from editor import applied
-from raw import TOOLKIT, Plain, figures_of
+from raw import ARCH, TOOLKIT, Plain, figures_of
 
 pytestmark = pytest.mark.usefixtures("lean_headers")
 
@@ -39,7 +39,7 @@ def test_headers_are_found_one_after_another_and_remembered(cli, report, put, pr
     )
     assert found["notes"] == [f"These flags are guessed: -I{project}/include '-I{project}/third party'."]
     file.write_text(INCLUDING + "// changed\n")
-    assert cli("report", file, "--arch", "sm_90", "--verbose").stderr.count("(command)") == 1
+    assert cli("report", file, "--arch", ARCH, "--verbose").stderr.count("(command)") == 1
 
     (project / "third party").rename(project / "vendor")
     assert report(file)["notes"] == [f"These flags are guessed: -I{project}/include -I{project}/vendor."]

@@ -1,7 +1,7 @@
 """Plain nvcc checks the shortcuts after a save. Here the tools are rigged, so that a shortcut is wrong."""
 
 import pytest
-from raw import SIZED, Plain
+from raw import ARCH, SIZED, Plain
 
 pytestmark = pytest.mark.usefixtures("lean_headers", "empty_cache")
 
@@ -42,7 +42,7 @@ def test_check_does_not_rest_on_what_the_editor_has_not_had_audited(rigged, star
     editor = start(file, settings={"heldFiles": 0})
     rigged.fault("cicc", None)
     assert editor.command("kernels", file)[0]["smem"] == 32
-    cli("check", file, "--arch", "sm_90", status=1)
+    cli("check", file, "--arch", ARCH, status=1)
 
     editor.save(file)
     editor.idle()

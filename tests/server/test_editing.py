@@ -26,8 +26,8 @@ def assert_matches(editor, file, plain):
 @pytest.mark.core
 def test_open_edit_error_and_close(start, put, project, tmp_path):
     file = put("spill_or_array.cu")
-    editor = start(file)
-    assert_matches(editor, file, Plain(file))
+    editor = start(file, settings={"archs": ["sm_90"]})
+    assert_matches(editor, file, Plain(file, "sm_90"))
     assert sorted(editor.kernels(file)) == [4, 20, 27]
     assert [line for line, code in editor.codes(file) if code == "spill"] == [8, 9, 12, 16]
     assert {each["source"] for each in editor.diagnostics(file)} == {"cuda-lsp"}
@@ -37,7 +37,7 @@ def test_open_edit_error_and_close(start, put, project, tmp_path):
     editor.idle()
     edited = tmp_path / "edited.cu"
     edited.write_text(editor.texts[file])
-    assert_matches(editor, file, Plain(edited))
+    assert_matches(editor, file, Plain(edited, "sm_90"))
     assert "spill" not in {code for _, code in editor.codes(file)}
 
     editor.edit(
@@ -125,6 +125,7 @@ def test_half_typed_code_is_a_diagnostic_and_never_a_message(figures_only, start
     assert states(editor, file) == {"stale"}
 
 
+@pytest.mark.live
 def test_hovers_explain_kernels_lines_and_local_memory(start, put):
     file = put("spill_or_array.cu")
     editor = start(file, settings={"archs": ["sm_86"]})
@@ -188,6 +189,7 @@ def test_loops_say_only_what_is_established(start, put):
     assert loops == {5: "unrolled ×2", 6: "fully unrolled", 11: "unrolled ×8"}
 
 
+@pytest.mark.live
 def test_the_peak_is_found_at_255_registers(start, put):
     file = put("too_many_registers.cu")
     editor = start(file)

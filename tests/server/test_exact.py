@@ -5,7 +5,7 @@ import os
 import re
 
 import pytest
-from raw import SIZED, Plain, figures_of
+from raw import ARCH, SIZED, Plain, figures_of
 
 pytestmark = pytest.mark.usefixtures("figures_only")
 
@@ -82,7 +82,7 @@ def test_ptx_is_cut_only_where_kernels_are_independent(unlinked, start, put, oth
 def test_a_shared_callees_spills_count_for_each_kernel(report, put):
     file = put("a.cu", MIX + BOUNDED)
     spilled = sum(map(int, re.findall(r"(\d+) bytes spill stores", Plain(file, flags=["-Ofc=max"]).log)))
-    assert [each["spill_with_callees"] for each in report(file, "sm_90", ["-Ofc=max"])["kernels"]] == [
+    assert [each["spill_with_callees"] for each in report(file, ARCH, ["-Ofc=max"])["kernels"]] == [
         spilled
     ] * 2
     assert spilled
@@ -192,13 +192,13 @@ def test_warnings_at_the_end_of_the_unit_stay_after_an_edit(start, put):
 def test_file_names_are_the_builds(start, put, project, staged, lead, flags):
     header = put("inc/k.cuh", lead + sized("sizeof(__FILE__) * 100 + UNIT"))
     unit = put("src/a.cu", "constexpr int UNIT = sizeof(__FILE__);\n#include <k.cuh>\n")
-    flags = ["-arch=sm_90", "-I../inc", *flags]
+    flags = [f"-arch={ARCH}", "-I../inc", *flags]
     entry = {"directory": str(unit.parent), "file": "a.cu", "arguments": ["nvcc", *flags, "a.cu"]}
     put("compile_commands.json", json.dumps([entry]))
     editor = start(header, settings={"staged": staged})
     edited(editor, header, "* 100", "* 200")
     (kernel,) = editor.command("kernels", header)
-    assert kernel["smem"] == Plain.of_build(unit, "sm_90", flags).kernels["_Z1kPi"]["smem"]
+    assert kernel["smem"] == Plain.of_build(unit, ARCH, flags).kernels["_Z1kPi"]["smem"]
     assert kernel["line"] == lead.count("\n")
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from editor import ServerError
-from raw import Plain, shown_registers
+from raw import ARCH, Plain, shown_registers
 from rigged import descendants, eventually, is_alive, with_mounts
 
 pytestmark = pytest.mark.usefixtures("lean_headers")
@@ -129,7 +129,7 @@ def test_a_held_front_end_that_floods_is_stopped_too(figures_only, rigged, start
 @pytest.mark.parametrize("tool", ["cicc", "ptxas", "nvdisasm"])
 def test_a_disk_that_fills_up_as_a_tool_starts(rigged, start, put, report, tool):
     file, disk = put("hidden_costs.cu"), os.environ["TMPDIR"]
-    (clean,) = report(file, "sm_90", (), "--set", "cacheSizeMb=0")["kernels"]
+    (clean,) = report(file, ARCH, (), "--set", "cacheSizeMb=0")["kernels"]
     rigged.fault(tool, f"cat /dev/zero >> {disk}/filler 2> /dev/null")
     editor = start(file, launcher=SMALL_DISK, env={"CUDA_LSP_CACHE": disk})
     editor.open(other := put("b.cu", KERNEL))

@@ -4,7 +4,7 @@ import json
 import os
 
 import pytest
-from raw import FIXTURES, SIZED, Plain, figures_of
+from raw import ARCH, FIXTURES, SIZED, Plain, figures_of
 
 pytestmark = pytest.mark.usefixtures("lean_headers")
 
@@ -102,7 +102,7 @@ __global__ void k(int* p) { __shared__ int s[HERE]; s[*p] = 1; __syncthreads(); 
 @pytest.mark.parametrize("staged", ["true", "false"])
 def test_line_directives_in_a_header_that_is_not_open(figures_only, cli, put, staged):
     header, unit = put("k.cuh", RENUMBERED), put("a.cu", '#include "k.cuh"\n')
-    done = cli("check", unit, "--json", "--arch", "sm_90", "--set", f"staged={staged}", status=1)
+    done = cli("check", unit, "--json", "--arch", ARCH, "--set", f"staged={staged}", status=1)
     (broken,) = json.loads(done.stdout)["broken"]
     assert (broken["file"], broken["line"]) == (str(header), 7)
     assert f"uses {Plain(unit).kernels['_Z1kPi']['smem']} B" in broken["message"]

@@ -2,7 +2,7 @@
 
 import pytest
 from editor import applied
-from raw import Plain
+from raw import ARCH, Plain
 
 pytestmark = pytest.mark.usefixtures("lean_headers")
 
@@ -66,4 +66,4 @@ def test_only_the_toolkits_architectures_are_offered(start, put):
     items = {each["label"]: each for each in editor.sent("cudaLsp/show")[-1]["items"]}
     assert "sm_101" not in items
     assert (items["sm_75"]["selected"], items["sm_75"]["detail"]) == (True, "")
-    assert items["sm_90"]["detail"]
+    assert items[ARCH]["detail"]

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from raw import NVCC, SIZED
+from raw import ARCH, NVCC, SIZED
 from rigged import descendants, eventually
 
 pytestmark = pytest.mark.usefixtures("lean_headers")
@@ -71,7 +71,7 @@ def test_comments_undo_reopening_and_the_command_line_compile_nothing(rigged, st
     editor.open(file)
     editor.idle()
     assert editor.kernels(file)[3]["data"]["state"] == "exact"
-    cli("report", file, "--arch", "sm_90")
+    cli("report", file, "--arch", ARCH)
     assert rigged.runs() == runs
 
 
@@ -112,9 +112,9 @@ def test_an_include_that_leads_elsewhere_now_is_not_served_from_the_cache(
     links = "mkdir first empty; ln -s ../empty first/linked; ln -s ../second/lib/size.h first/link.h"
     subprocess.run(links, shell=True, cwd=project, check=True)
     file, flags = put("src/a.cu", f"{includes}\n{SIZED}"), ["-Ifirst", "-Isecond", "-Iother"]
-    assert report(file, "sm_90", flags)["kernels"][0]["smem"] == 32
+    assert report(file, ARCH, flags)["kernels"][0]["smem"] == 32
     subprocess.run(change, shell=True, cwd=project, check=True)
-    assert report(file, "sm_90", flags)["kernels"][0]["smem"] == 256
+    assert report(file, ARCH, flags)["kernels"][0]["smem"] == 256
 
 
 def test_an_unknown_plan_falls_back_to_plain_nvcc(cli, put, tmp_path):

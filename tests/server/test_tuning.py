@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 from editor import applied
-from raw import Plain
+from raw import ARCH, Plain
 
 pytestmark = pytest.mark.usefixtures("lean_headers")
 
@@ -98,7 +98,7 @@ def test_compare_has_plain_nvccs_figures(start, put):
     rows = re.findall(r"\| `(.*?)` +\| (\d+)", table.partition("Instructions")[0])
     shown = {title: int(registers) for title, registers in rows}
     assert (shown.pop("as it is, sm_86"), shown["-G"]) == (28, 20)
-    assert {"--use_fast_math", "sm_90", "-maxrregcount=24"} <= shown.keys()
+    assert {"--use_fast_math", ARCH, "-maxrregcount=24"} <= shown.keys()
     for title, registers in shown.items():
         plain = Plain(file, title) if title.startswith("sm_") else Plain(file, "sm_86", [title])
         assert registers == plain.registers("product")
