@@ -10,6 +10,8 @@ from cuda_lsp.isa.instruction import Instruction, parse_mnemonic
 from cuda_lsp.model.binary import Function
 
 _memories: list[dict[Hashable, Any]] = []
+# By function. Its analyses share instructions and data flow, which are not whole while they are worked out.
+_TURNS = tuple(threading.RLock() for _ in range(256))
 type Remembered = list[tuple[int, Hashable, object]]
 
 
@@ -35,15 +37,16 @@ def per_function[T, *Ts](size: int) -> Callable[[Callable[[Function, *Ts], T]], 
         @functools.wraps(analyse)
         def remembered(function: Function, *rest: *Ts) -> T:
             key = function.key, function.code and function.code.digest, rest
-            with lock:
-                if key in known:
-                    return known.setdefault(key, known.pop(key))
-            found = analyse(function, *rest)
-            with lock:
-                known[key] = found
-                if len(known) > size:
-                    del known[next(iter(known))]
-            return found
+            with _TURNS[hash(function.key) % len(_TURNS)]:
+                with lock:
+                    if key in known:
+                        return known.setdefault(key, known.pop(key))
+                found = analyse(function, *rest)
+                with lock:
+                    known[key] = found
+                    if len(known) > size:
+                        del known[next(iter(known))]
+                return found
 
         return remembered
 

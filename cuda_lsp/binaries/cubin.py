@@ -4,6 +4,7 @@ import hashlib
 import io
 import re
 import struct
+import threading
 from collections.abc import Iterator
 from enum import IntEnum
 from functools import cached_property
@@ -40,6 +41,7 @@ _SIZED_FORMAT = 4  # any other has its value in the attribute's head
 class CubinFile:
     def __init__(self, path: str, name: str = "") -> None:
         name = name or path
+        self._reading = threading.Lock()  # pyelftools reads all through one stream
         try:
             data = self._bytes = read_bytes(path)
             self._elf = ELFFile(io.BytesIO(data))
@@ -127,10 +129,16 @@ class CubinFile:
     def _slots(self) -> dict[int, str]:
         return dict(self._relocations(".nv.constant4"))
 
-    def _relocations(self, section: str) -> Iterator[tuple[int, str]]:
-        for table in (self._sections.get(f".{kind}{section}") for kind in ("rel", "rela")):
-            for each in table.iter_relocations() if isinstance(table, RelocationSection) else ():
-                yield each["r_offset"], self._symbols[each["r_info_sym"]].name
+    def _relocations(self, section: str) -> list[tuple[int, str]]:
+        tables = (self._sections.get(f".{kind}{section}") for kind in ("rel", "rela"))
+        with self._reading:
+            found = [
+                each
+                for table in tables
+                if isinstance(table, RelocationSection)
+                for each in table.iter_relocations()
+            ]
+        return [(each["r_offset"], self._symbols[each["r_info_sym"]].name) for each in found]
 
     @cached_property
     def _literals(self) -> dict[str, bytes]:
@@ -144,7 +152,8 @@ class CubinFile:
     @cached_property
     def _symbols(self) -> list[Symbol]:
         table = self._sections.get(".symtab")
-        return list(table.iter_symbols()) if isinstance(table, SymbolTableSection) else []
+        with self._reading:
+            return list(table.iter_symbols()) if isinstance(table, SymbolTableSection) else []
 
     def attribute(self, kind: Attribute, symbol: str) -> int | None:
         """For the two kinds of launch bound, the number of threads."""
@@ -168,4 +177,5 @@ class CubinFile:
             position += 4 + size
 
     def _data(self, section: str) -> bytes:
-        return self._sections[section].data() if section in self._sections else b""
+        with self._reading:
+            return self._sections[section].data() if section in self._sections else b""

@@ -14,7 +14,10 @@ from cuda_lsp.isa.opcode import Space
 lazy from cuda_lsp.analysis.lanes.swizzle import curing_swizzle
 
 WASTEFUL = 1.5  # times the ideal; a start in mid-sector stays below it
-_ON_ARGUMENTS = "Pointers are taken as aligned like cudaMalloc's, and unknown sizes as large multiples of 32."
+_ON_ARGUMENTS = (
+    "Pointers are taken as aligned like cudaMalloc's, and unknown sizes as large multiples of 32: "
+    "others can add a sector."
+)
 _MAX_ROWS, _MAX_ACCESSES = 8, 3
 
 

@@ -50,7 +50,9 @@ def test_random_kernels_are_as_measured(report, put):
     """The table has the sums of each access that was one instruction, and that no whole warp skipped."""
     rows = list(csv.DictReader((DATA / "h100_random_accesses.csv").read_text().splitlines()))
     seeds = sorted({int(row["seed"]) for row in rows})
-    kernels = {each["name"]: each for each in report(put("a.cu", random_accesses.program(seeds)))["kernels"]}
+    kernels = {
+        each["name"]: each for each in report(put("a.cu", random_accesses.program(seeds)), "sm_90")["kernels"]
+    }
     found, measured = {}, {}
     for row in rows:
         kernel, key = kernels[f"k{row['seed']}"], (row["seed"], row["space"])

@@ -72,9 +72,9 @@ def containers(lean_headers, put, project):
 
 @pytest.mark.long
 def test_each_kind_of_built_file(containers, cli, report, project):
-    plain = Plain(containers).kernels
+    plain = Plain(containers, "sm_90").kernels
     for name in ("k.fatbin", "k.ptx", "k.o", "k.a", "k.so.1", "program", "k.whl"):
-        found = report(name)
+        found = report(name, "sm_90")
         assert (name, figures_of(found)) == (name, plain)
         assert {each["file"] for each in found["diagnostics"] if each["code"] == "spill"} == {str(containers)}
     assert "assembled here" in cli("report", "k.ptx").stdout

@@ -185,7 +185,9 @@ def test_a_librarys_kernel_is_shown_on_the_struct_and_the_launch(start, put, tmp
     )
     editor = start(file, settings={"flags": [f"-I{library}"]})
     assert list(editor.kernels(file)) == [2, 7]
-    assert re.search(r"// a.cu:4 .*\n( .*\n)*//   run.cuh:1 ", editor.command("listing", file, line=1)["text"])
+    assert re.search(
+        r"// a.cu:4 .*\n( .*\n)*//   run.cuh:1 ", editor.command("listing", file, line=1)["text"]
+    )
 
 
 def test_instances_are_told_apart_by_name(start, put, cli):
