@@ -181,8 +181,8 @@ class _Tracer:
             kind = ValueKind.LOADED
         else:
             kind = ValueKind.ADDRESS if self._is_address(site) else ValueKind.COMPUTED
-        # An index that the line itself uses may serve other lines too.
-        is_operand = opcode.kind is Kind.INTEGER and any(
+        # An index or a load that the line itself uses may serve other lines too.
+        is_operand = opcode.kind in (Kind.INTEGER, Kind.LOAD) and any(
             self._chains[at] == chain and self._instructions[at].mnemonic is not instruction.mnemonic
             for at in readers
         )

@@ -89,6 +89,7 @@ def summarize_loops(
             depth=around[branch],
             inner_loops=len(branches.intersection(indexes) - {branch}),
             spills=sum(each.is_spill for each in own),
+            has_call=any(index in function.calls and index not in slow for index in indexes),
             slow_path=sum(index in slow for index in indexes),
             is_slow_path=branch in slow,
             advance=step.advance,

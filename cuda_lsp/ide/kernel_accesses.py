@@ -63,8 +63,8 @@ class KernelAccesses:
                 and loop.line in found
                 and not re.search(r"\[|->|[^\w\s)]\s*\*", outline.masked_lines[loop.line - 1])
             ):
-                inside = {(each.access.space, each.access.figure) for line in body for each in found[line]}
-                if all((each.access.space, each.access.figure) in inside for each in found[loop.line]):
+                inside = {(each.access.space, each.access.ratio > 1) for line in body for each in found[line]}
+                if all((each.access.space, each.access.ratio > 1) in inside for each in found[loop.line]):
                     del found[loop.line]
         return found
 

@@ -60,8 +60,9 @@ def _remarks(loop: Loop) -> Iterator[str]:
     if loop.slow_path:
         yield f"**Slow paths:** {loop.slow_path} of its instructions run only for unusual operands."
     if loop.inner_loops:
-        yield f"It holds {count(loop.inner_loops, 'inner loop')}, each counted once."
-    if "CALL" in loop.mix and not loop.slow_path:
+        each = "each " * (loop.inner_loops > 1)
+        yield f"It holds {count(loop.inner_loops, 'inner loop')}, {each}counted once."
+    if loop.has_call:
         yield "A function that it calls is not counted, unless it is inlined."
 
 

@@ -65,6 +65,7 @@ class Loop(Struct, frozen=True):
     depth: int = 1
     inner_loops: int = 0
     spills: int = 0
+    has_call: bool = False  # in a usual pass
     slow_path: int = 0  # instructions that a usual pass skips
     is_slow_path: bool = False  # all of it is
     advance: int = 0  # what one trip adds to its counter, where that is a constant

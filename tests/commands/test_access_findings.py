@@ -37,6 +37,9 @@ __global__ void pairs(const Pair* in, float* out) {
   Pair pair = in[threadIdx.x];  //! split-access
   out[threadIdx.x] = pair.low * pair.high;
 }
+__global__ void widest(const double3* in, double3* out) {
+  out[threadIdx.x] = in[threadIdx.x];
+}
 __global__ void aligned(const Aligned* in, float* out) {
   Aligned pair = in[threadIdx.x];
   out[threadIdx.x] = pair.low * pair.high;

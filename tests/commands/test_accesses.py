@@ -120,3 +120,42 @@ def test_the_report_and_the_listing_show_them(cli, put):
     listing = cli("sass", file, "--arch", "sm_90").stdout.splitlines()
     assert "32-way conflict" in next(line for line in listing if " LDS" in line)
     assert "4 sectors, 4 needed" in next(line for line in listing if " LDG" in line)
+
+
+def test_a_long_loop_whose_exit_is_a_call(lean_headers, start, put):
+    """Before sm_90, ptxas leaves such a loop by a CALL to a label."""
+    file = put(
+        "a.cu",
+        """__global__ void __launch_bounds__(32) k(float* p, int n) {
+  float x = 0;
+  for (int j = 0; j < n; ++j) {
+    x += p[threadIdx.x * 8 + j * 256];
+    _Pragma("unroll") for (int i = 0; i < 600; ++i) x = x * x + i;
+  }
+  p[threadIdx.x] = x;
+}
+""",
+    )
+    editor = start(file)
+    assert "CALL" in (hover := editor.hover(file, 3)) and "function that it calls" not in hover
+    assert editor.labels(file)[4] == "32 sectors, 4 needed"
+
+
+def test_a_divisor_leaves_waste_in_doubt_only_where_it_parts_the_lanes(lean_headers, check):
+    check("""__global__ void __launch_bounds__(32) k(float* p, int n) {
+  p[blockIdx.x / n * 256 + threadIdx.x * 8] = 1; //! uncoalesced
+}
+__global__ void __launch_bounds__(32) l(float* p, int n) { p[threadIdx.x % n * 8] = 1; }
+""")
+
+
+def test_a_known_row_length_that_starts_rows_in_mid_sector(lean_headers, report, put):
+    """Nsight Compute measured 4.9 sectors for a softmax over rows of 50,257."""
+    file = put(
+        "a.cu",
+        """__global__ void k(float* p, int n) { p[blockIdx.x * n + threadIdx.x] = 0; }
+void run(float* p) { k<<<8192, 128>>>(p, 50257); }
+""",
+    )
+    [access] = report(file)["kernels"][0]["accesses"]
+    assert (access["cost"], access["ideal"]) == (pytest.approx(4.9, 0.01), 4)

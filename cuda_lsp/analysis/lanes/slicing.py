@@ -58,7 +58,7 @@ def address_slice(function: MachineFunction, accesses: Collection[int]) -> Addre
                 {r for each in addresses for r in registers_in(each.base) + registers_in(each.uniform)}
             )
             always |= uses & _PREDICATES
-        elif instruction.opcode.flow not in (Flow.NEXT, Flow.CALL):
+        elif instruction.opcode.flow is not Flow.NEXT and not instruction.is_call:
             always = uses & _PREDICATES
         if instruction.is_spill:
             registers, slots = (

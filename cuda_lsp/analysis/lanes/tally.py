@@ -236,7 +236,7 @@ class Tally:
             figure=RequestCost(*mildest),
             unknown=None if is_known else Unknown.VARIES,
             stride=self._stride(record) if is_wasteful else None,
-            rests_on_a_divisor=bool(record.on & QUOTIENT and record.on & ARGUMENT),
+            rests_on_a_divisor=bool(record.on & QUOTIENT and record.on & STRIDE),
             may_be_shared=is_window,
             is_invariant=is_invariant,
             arguments=arguments,

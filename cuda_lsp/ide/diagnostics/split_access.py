@@ -28,7 +28,7 @@ def split_groups(
                 site.space is Space.GLOBAL
                 and step
                 and first is not None
-                and site.size < min(step, _WIDEST)
+                and site.size < _widest(step)
                 and step % 8 == 0
             ):
                 groups.setdefault((site.kind, site.size, step, first // step), []).append(each)
@@ -47,6 +47,11 @@ def split_groups(
                 yield from ((line, each) for each in whole)
 
 
+def _widest(size: int) -> int:
+    """The widest vector that the size is a multiple of."""
+    return min(size & -size, _WIDEST)
+
+
 def _check(analysis: FileAnalysis) -> Iterator[Finding]:
     for kernel, by_line in checked_accesses(analysis, _CODE):
         causes: dict[tuple[int, int, bool], list[int]] = {}
@@ -56,7 +61,7 @@ def _check(analysis: FileAnalysis) -> Iterator[Finding]:
                 line
             )
         for (size, piece, is_memcpy), lines in causes.items():
-            widest = min(size & -size, _WIDEST)
+            widest = _widest(size)
             cure = f"Give its type alignas({widest})."
             if is_memcpy:
                 cure = f"If the address is a multiple of {widest}, copy through a pointer to a vector type."
