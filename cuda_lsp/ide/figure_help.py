@@ -27,10 +27,6 @@ def format_bytes(n: int) -> str:
     return f"{size:.1f}".removesuffix(".0") + f" {unit}"
 
 
-def explain_resources(resources: Resources, module: ModuleFigures | None = None) -> list[Figure]:
-    return [*_function_figures(resources), *(explain_module(module) if module else ())]
-
-
 def explain_module(module: ModuleFigures) -> list[Figure]:
     figures = [Figure("gmem", _exact_bytes(module.gmem), _meaning("gmem"))] if module.gmem else []
     banks = module.constant_banks
@@ -39,7 +35,7 @@ def explain_module(module: ModuleFigures) -> list[Figure]:
     ]
 
 
-def _function_figures(resources: Resources) -> Iterator[Figure]:
+def explain_resources(resources: Resources) -> Iterator[Figure]:
     if resources.registers is not None:
         used, allocated = resources.registers, allocated_registers(resources.registers)
         yield Figure(

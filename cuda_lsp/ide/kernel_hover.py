@@ -1,6 +1,6 @@
 """All that is known about a kernel, in plain words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from cuda_lsp.analysis.instances import Instance
@@ -11,7 +11,7 @@ from cuda_lsp.analysis.occupancy import allocated_registers, occupancy
 from cuda_lsp.ide import markdown as md
 from cuda_lsp.ide.explanation import Explanation
 from cuda_lsp.ide.figure_cells import COMPARED_HEADERS, compared_cells, figure_summary
-from cuda_lsp.ide.figure_help import DEFINITIONS, explain_resources
+from cuda_lsp.ide.figure_help import DEFINITIONS, Figure, explain_module, explain_resources
 from cuda_lsp.ide.file_analysis import FileAnalysis
 from cuda_lsp.ide.groups import KernelGroup
 from cuda_lsp.ide.line_hover import local_line
@@ -114,11 +114,15 @@ def _causes(analysis: FileAnalysis, instance: Instance, explanation: Explanation
 
 
 def _other_figures(instance: Instance) -> str:
-    figures = explain_resources(instance.function.resources, instance.binary.module)
-    others = (
-        each for each in figures if each.label not in _IN_THE_HEADLINE and each.value not in ("0", "0 B")
-    )
-    parts = [md.plain(f"{each.label} {each.value}") for each in others]
+    def told(figures: Iterable[Figure]) -> list[str]:
+        shown = (
+            each for each in figures if each.label not in _IN_THE_HEADLINE and each.value not in ("0", "0 B")
+        )
+        return [md.plain(f"{each.label} {each.value}") for each in shown]
+
+    parts = told(explain_resources(instance.function.resources))
+    if instance.binary.module and (shared := told(explain_module(instance.binary.module))):
+        parts.append(f"The whole unit: {', '.join(shared)}")
     return SEPARATOR.join([*parts, f"[What the figures mean]({DEFINITIONS.as_uri()})"])
 
 

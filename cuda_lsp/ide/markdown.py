@@ -8,12 +8,21 @@ from pathlib import Path
 from cuda_lsp.model.binary import Place
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-# An underscore between letters is no emphasis, and brackets are a link only with a target after them.
-_MARKUP = re.compile(r"(?<!\w)_\w+(?:\(\))?|[\\`*<|~$]|&(?=#?\w+;)|(?<=\])\(|_(?!\w)|:(?=//)")
+# An underscore between letters is no emphasis, and brackets are a link only with a target after them. But
+# Neovim hides those of a subscript.
+_MARKUP = re.compile(
+    r"\b\w+(?:\[\w*\])+(?!\()|(?<!\w)_\w+(?:\(\))?|[\\`*<|~$]|&(?=#?\w+;)|(?<=\])\(|_(?!\w)|:(?=//)"
+)
 
 
 def plain(text: str) -> str:
     return _MARKUP.sub(lambda m: code(m[0]) if len(m[0]) > 1 else f"\\{m[0]}", _CONTROL.sub(" ", text))
+
+
+def prose(text: str) -> str:
+    """Plain text in which commands stand between backquotes."""
+    parts = re.split(r"`([^`]+)`", text)
+    return "".join((code if at % 2 else plain)(each) for at, each in enumerate(parts))
 
 
 def code(text: str) -> str:
@@ -44,7 +53,7 @@ def bullets(items: Sequence[str]) -> str:
 
 
 def table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    """Cells are Markdown already. Neovim hides a link's target, so that takes no room."""
+    """Cells are Markdown already. Neovim hides their markup, so that takes no room."""
     cells = [[re.sub(r"(?<!\\)\|", r"\\|", cell) for cell in row] for row in (headers, *rows)]
     widths = [max(3, *map(_shown_width, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
@@ -52,7 +61,7 @@ def table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 
 def _shown_width(cell: str) -> int:
-    return len(without_links(cell))
+    return len(re.sub(r"`|\*\*", "", without_links(cell)))
 
 
 def _padded(cell: str, width: int) -> str:

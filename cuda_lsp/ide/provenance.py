@@ -88,7 +88,7 @@ def _unknown_launches(binary: Binary) -> Iterator[str]:
 def provenance(binary: Binary) -> Iterator[str]:
     command = binary.command
     yield from map(
-        md.plain, (*_linking(binary), *binary.limitations, *_unknown_launches(binary), *caveats(command))
+        md.prose, (*_linking(binary), *binary.limitations, *_unknown_launches(binary), *caveats(command))
     )
     flags = " ".join([f"-arch={binary.arch}", *flags_of(command)])
     flags = flags if len(flags) <= _MAX_FLAGS_LENGTH else f"{flags[:_MAX_FLAGS_LENGTH]}…"

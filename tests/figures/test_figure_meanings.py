@@ -4,7 +4,7 @@ import pytest
 
 from cuda_lsp.binaries.ptxas_log import parse_log
 from cuda_lsp.ide.advisories import advisory_for
-from cuda_lsp.ide.figure_help import explain_resources, format_bytes
+from cuda_lsp.ide.figure_help import explain_module, explain_resources, format_bytes
 from cuda_lsp.model.figures import ModuleFigures, PtxasMessage, Resources
 
 
@@ -15,7 +15,7 @@ def test_format_bytes():
 
 def test_every_figure_is_exact_and_explained():
     resources = Resources(30, 1320, -8, 16, 46080, 1, 1400, ((0, 372),), ("8 bytes lmem", "3 novelties"))
-    figures = explain_resources(resources, ModuleFigures(4, ((3, 16),)))
+    figures = [*explain_resources(resources), *explain_module(ModuleFigures(4, ((3, 16),)))]
     assert {figure.label: figure.value for figure in figures} == {
         "Registers": "30 (32 allocated)",
         "Stack frame": "1,320 B",
