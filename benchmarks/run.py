@@ -86,22 +86,28 @@ class Bench:
                 self.edit(editor)
             for _ in range(max(1, self.args.runs // 2)):
                 self.bursts(editor)
-            if self.args.edits_only:
-                return
-            self.without_compiling(editor)
-            self.requests_during_a_compile(editor)
+            if not self.args.edits_only:
+                self.without_compiling(editor)
+                self.requests_during_a_compile(editor)
             status = Path(f"/proc/{editor.process.pid}/status").read_text()
             self.notes["Server memory, peak"] = f"{int(status.split('VmHWM:')[1].split()[0]) // 1024} MB"
+        if not self.args.edits_only:
+            self.reports()
+        if self.args.nvim:
+            self.edits_in_neovim()
+        if self.args.vscode:
+            self.edits_in_vscode()
+
+    def reports(self):
         command = [sys.executable, "-m", "cuda_lsp", "report", "--nvcc", self.nvcc, "--arch", self.args.arch]
         command, environment = [*command, self.unit, "--", *self.flags], os.environ | self.empty_cache()
         self.against_both("`report`, cold", timed(command, environment), self.baseline)
         for _ in range(3):
             self.record("`report`, cached", timed(command, environment), self.baseline)
-        if self.args.nvim:
-            self.edits_in_neovim()
 
-    def edits_in_neovim(self):
-        outline, baseline = Outline(self.file.read_text(errors="replace")), self.baseline
+    def in_an_editor(self, command, statements):
+        """The rows of seconds that the editor's script prints."""
+        outline = Outline(self.file.read_text(errors="replace"))
         given = {
             "plugin": str(HERE.parent / "editors/nvim"),
             "server": [sys.executable, "-P", "-m", "cuda_lsp"],
@@ -109,14 +115,27 @@ class Bench:
             "file": str(self.file),
             "line": self.line,
             "body": outline.position_at(outline.definition_at(self.line).body + 1),
-            "statements": [unseen_statement() for _ in range(self.args.runs)],
-            "pause": min(baseline, 10) + 1,
+            "statements": statements,
+            "pause": min(self.baseline, 10) + 5,
         }
-        command = [self.args.nvim, "--clean", "-n", "--headless", "-l", HERE / "neovim.lua"]
         environment = os.environ | self.empty_cache() | {"CUDA_LSP_BENCH": json.dumps(given)}
-        times = subprocess.check_output(command, cwd=self.folder, env=environment, text=True).split()
-        for seconds in times:
-            self.record("Edit: exact hint, in Neovim", float(seconds), baseline)
+        printed = subprocess.check_output(command, cwd=self.folder, env=environment, text=True)
+        return [list(map(float, row.split())) for row in printed.splitlines()]
+
+    def edits_in_neovim(self):
+        command = [self.args.nvim, "--clean", "-n", "--headless", "-l", HERE / "neovim.lua"]
+        for (seconds,) in self.in_an_editor(command, [unseen_statement() for _ in range(self.args.runs)]):
+            self.record("Edit: exact hint, in Neovim", seconds, self.baseline)
+
+    def edits_in_vscode(self):
+        """Only what is drawn can be watched there, so each edit must change the hint."""
+        statements = [
+            f"__shared__ volatile char grown{number}[512]; grown{number}[threadIdx.x] = 1;"
+            for number in range(self.args.runs)
+        ]
+        for fresh, exact in self.in_an_editor(["node", HERE.parent / "editors/tests/timing.ts"], statements):
+            self.record("Edit: first fresh hint, in VS Code", fresh, self.baseline)
+            self.record("Edit: exact hint, in VS Code", exact, self.baseline)
 
     def against_both(self, work, seconds, plain):
         if (other := self.cuxray) is None:
@@ -277,6 +296,9 @@ def main():
         "--cuxray", metavar="PATH", help="adds its time to the baseline; set CUXRAY_TOOLCHAIN"
     )
     parser.add_argument("--nvim", metavar="PATH", help="also times edits in this Neovim")
+    parser.add_argument(
+        "--vscode", action="store_true", help="also times edits there; needs make test-editors"
+    )
     split = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
     args = parser.parse_args(sys.argv[1:split])
     args.flags = sys.argv[split + 1 :]
