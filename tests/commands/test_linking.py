@@ -105,6 +105,12 @@ def test_a_callee_that_is_not_found_is_named(program, report):
     assert "Both heavy.cu and twin.cu define heavy." in found["notes"][0]
 
 
+def test_what_nvcc_does_not_link_stays_unlinked(program, report):
+    found = report(program("-Xptxas=-c", caller=HEAVY + MIDDLE + CALLER, middle="", heavy=""), None)
+    assert caller(found)["before_linking"]
+    assert "ptxas's -c" in found["notes"][0]
+
+
 def test_a_program_past_the_limit_is_not_linked_in_part(program, report, monkeypatch):
     monkeypatch.setattr("cuda_lsp.workspace.linking._MAX_UNITS", 1)
     found = report(program("-dlto -dc"), None)
