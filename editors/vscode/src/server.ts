@@ -8,7 +8,6 @@ import {
   DidChangeConfigurationNotification,
   ErrorAction,
   ExecuteCommandRequest,
-  InlayHintRefreshRequest,
   LanguageClient,
   State,
 } from "vscode-languageclient/node";
@@ -42,11 +41,6 @@ export async function reportingErrors(
     const text = (error instanceof Error ? error.message : String(error)).replaceAll("](", "] (");
     if (!token?.isCancellationRequested) void vscode.window.showWarningMessage(text);
   }
-}
-
-/** For 1.25 s after a key, VS Code puts off a provider's refresh. A change of providers it takes at once. */
-function refreshHintsNow(): void {
-  vscode.languages.registerInlayHintsProvider(DOCUMENTS, { provideInlayHints: () => [] }).dispose();
 }
 
 /** The library's own messages, such as EPIPE, name no cause. They go to the log alone. */
@@ -199,9 +193,7 @@ export class Server {
       fillClientCapabilities(capabilities: ClientCapabilities) {
         capabilities.experimental = { cudaLspViews: true };
       },
-      initialize() {
-        client.onRequest(InlayHintRefreshRequest.type, refreshHintsNow);
-      },
+      initialize() {},
       clear() {},
       getState: () => ({ kind: "static" }),
     });
