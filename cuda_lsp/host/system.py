@@ -13,6 +13,7 @@ lazy import tempfile
 # Named pipes and symbolic links, which the staged pipeline needs, are only relied on here.
 CAN_STAGE = sys.platform == "linux"
 _CLOSE_ON_EXEC = 1
+_M_MMAP_THRESHOLD = -3
 
 if sys.platform == "win32":
     import msvcrt
@@ -68,6 +69,12 @@ def output_file(folder: str) -> IO[bytes]:
     create = getattr(ctypes.CDLL(None), "memfd_create", None) if sys.platform == "linux" else None
     descriptor: int = create(b"output", _CLOSE_ON_EXEC) if create else -1
     return open(descriptor, "w+b") if descriptor >= 0 else tempfile.TemporaryFile(dir=folder)
+
+
+def return_large_blocks() -> None:
+    """glibc would raise its threshold with each large text that is freed, and keep later ones in its heaps."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_MMAP_THRESHOLD, 256 << 10)
 
 
 def temporary_folder() -> str:

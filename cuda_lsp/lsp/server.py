@@ -14,6 +14,7 @@ from pygls.exceptions import FeatureNotificationError, JsonRpcException
 from pygls.lsp.server import LanguageServer
 
 from cuda_lsp import __version__
+from cuda_lsp.host import system
 from cuda_lsp.lsp import convert
 from cuda_lsp.lsp.commands import HANDLERS
 from cuda_lsp.lsp.handlers import Handlers
@@ -104,6 +105,7 @@ def serve() -> int:
     logging.basicConfig(level=logging.ERROR, format="%(name)s: %(message)s", handlers=[errors])
     # A thread waits for input, and nothing else can end that wait. The reaper cleans up.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    system.return_large_blocks()
     gc.freeze()  # the protocol's many types would lengthen every collection
     sys.setswitchinterval(0.001)  # requests are answered while worker threads read machine code
     status = run_server(sys.stdin.buffer, sys.stdout.buffer)

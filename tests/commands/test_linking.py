@@ -106,7 +106,12 @@ def test_a_callee_that_is_not_found_is_named(program, report):
 
 
 def test_what_nvcc_does_not_link_stays_unlinked(program, report):
-    found = report(program("-Xptxas=-c", caller=HEAVY.replace("float heavy", "__noinline__ float heavy") + MIDDLE + CALLER), None)
+    found = report(
+        program(
+            "-Xptxas=-c", caller=HEAVY.replace("float heavy", "__noinline__ float heavy") + MIDDLE + CALLER
+        ),
+        None,
+    )
     assert caller(found)["before_linking"]
     assert "ptxas's -c" in found["notes"][0]
 
