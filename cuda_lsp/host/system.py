@@ -72,7 +72,7 @@ def output_file(folder: str) -> IO[bytes]:
 
 
 def return_large_blocks() -> None:
-    """glibc would raise its threshold with each large text that is freed, and keep later ones in its heaps."""
+    """glibc would raise its threshold as large texts are freed, and keep later ones in its heaps."""
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_M_MMAP_THRESHOLD, 256 << 10)
 
