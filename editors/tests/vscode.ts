@@ -169,29 +169,33 @@ export class VSCode {
     return until(read, wanted);
   }
 
-  async choose(label: string): Promise<void> {
-    await this.page.locator(".quick-input-list .monaco-list-row:visible", { hasText: label }).first().click();
+  async choose(label: string, timeout = 30_000): Promise<void> {
+    const rows = this.page.locator(".quick-input-list .monaco-list-row:visible", { hasText: label });
+    await rows.first().click({ timeout });
   }
 
-  private async quickOpen(text: string): Promise<void> {
-    await this.page.keyboard.press("F1");
-    await this.page.locator(".quick-input-box input").fill(text);
+  /** VS Code closes the box when something takes the focus, which a webview does late. Then this starts again. */
+  private async quickOpen(text: string, label: string): Promise<void> {
+    const attempt = async () => {
+      await this.page.keyboard.press("F1");
+      await this.page.locator(".quick-input-box input").fill(text, { timeout: 3000 });
+      await this.choose(label, 12_000);
+      return "chosen";
+    };
+    await until(() => attempt().catch(String), /^chosen$/);
   }
 
   async command(title: string): Promise<void> {
-    await this.quickOpen(`>${title}`);
-    await this.choose(title);
+    await this.quickOpen(`>${title}`, title);
   }
 
   async openFile(name: string): Promise<void> {
-    await this.quickOpen(name);
-    await this.choose(name);
+    await this.quickOpen(name, name);
     await this.page.locator(".tab.active", { hasText: name }).waitFor();
   }
 
   async goTo(line: number, column = 1): Promise<void> {
-    await this.quickOpen(`:${line}:${column}`);
-    await this.choose(`Go to line ${line}`);
+    await this.quickOpen(`:${line}:${column}`, `Go to line ${line}`);
     await this.shows(".statusbar-item", new RegExp(`Ln ${line}, `));
   }
 }
