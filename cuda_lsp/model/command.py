@@ -120,6 +120,11 @@ class Command(Struct, frozen=True):
         return [value for option, value in self.preprocessor if option in PATH_OPTIONS]
 
     @property
+    def is_device_linked(self) -> bool:
+        """ptxas's own -c makes code relocatable too, but nvcc does not know of it."""
+        return "-rdc=true" in self.flags
+
+    @property
     def dropped_that_may_matter(self) -> list[Dropped]:
         """Without these the figures may not be the build's."""
         return [each for each in self.dropped if each.reason not in _HARMLESS_DROPS]

@@ -32,7 +32,7 @@ async def link_of(
     """None where linking can change nothing."""
     if binary.failed or not any(each.link_effects for each in binary.kernels):
         return None
-    if not (given.command.link_time_optimised or "-rdc=true" in given.command.flags):
+    if not given.command.is_device_linked:
         return Link(problem="under ptxas's -c alone, nvcc does not link, so it is not known with what")
     linker = _Linker(workspace, given, priority)
     try:

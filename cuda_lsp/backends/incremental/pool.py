@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import os
 from collections.abc import AsyncIterator, Iterator
+from enum import IntEnum
 
 import psutil
 
@@ -22,6 +23,14 @@ _GROWING_SECONDS, _STEADY_SECONDS = 1, 10  # between two measures of their memor
 _ROOM_FOR_SPARES = 4 << 30  # bytes of free memory
 
 
+class _Spares(IntEnum):
+    """The preview's are dropped last, since that is the hint which the user waits for."""
+
+    NONE = 0
+    FOR_PREVIEWS = 1  # a preprocessor, and a preview's front end
+    FOR_ALL = 2
+
+
 class HeldFile:
     """What waits for the next edit of one file of one unit."""
 
@@ -30,7 +39,7 @@ class HeldFile:
         self.preambles: list[Preamble] = []
         self.exact: list[HeldFrontEnd] = []
         self.previews: list[HeldFrontEnd] = []
-        self.spares = 2 if (os.process_cpu_count() or 1) > 1 else 0  # with 1, none for exact results
+        self.spares = _Spares.FOR_ALL if (os.process_cpu_count() or 1) > 1 else _Spares.NONE
         self.filling: asyncio.Task[None] | None = None
         self.expiry: asyncio.Task[None] | None = None
 
@@ -39,14 +48,14 @@ class HeldFile:
         return own + sum(each.child.memory() for each in (*self.exact, *self.previews))
 
     def drop_a_spare(self) -> bool:
-        """The preview's goes last, since that is the hint which the user waits for."""
-        if self.spares:
-            self.spares -= 1
-            for waiting in (self.exact,) if self.spares else (self.previews, self.preambles):
-                while len(waiting) > 1:
-                    waiting.pop().close()
-            return True
-        return False
+        if self.spares is _Spares.NONE:
+            return False
+        had_all = self.spares is _Spares.FOR_ALL
+        self.spares = _Spares.FOR_PREVIEWS if had_all else _Spares.NONE
+        for waiting in (self.exact,) if had_all else (self.previews, self.preambles):
+            while len(waiting) > 1:
+                waiting.pop().close()
+        return True
 
     def close(self) -> None:
         for task in filter(None, (self.filling, self.expiry)):
@@ -81,9 +90,8 @@ class PreamblePool:
         for task in filter(None, (held.filling, held.expiry)):
             task.cancel()
         has_room = psutil.virtual_memory().available > _ROOM_FOR_SPARES
-        held.filling = asyncio.create_task(
-            _fill(held, held.preambles[0], job, previewer, held.spares * (is_at_rest and has_room))
-        )
+        spares = held.spares if is_at_rest and has_room else _Spares.NONE
+        held.filling = asyncio.create_task(_fill(held, held.preambles[0], job, previewer, spares))
         held.expiry = asyncio.create_task(self._expire(key, job))
         return self._pause(False)
 
@@ -156,7 +164,7 @@ class PreamblePool:
 
 
 async def _fill(
-    held: HeldFile, preamble: Preamble, job: Job, previewer: Previewer | None, spares: int
+    held: HeldFile, preamble: Preamble, job: Job, previewer: Previewer | None, spares: _Spares
 ) -> None:
     plan = job.tools.plan
     assert plan
@@ -172,8 +180,12 @@ async def _fill(
     # After a failure nothing is held, and the usual way reports the cause.
     with contextlib.suppress(OSError, UserError, Restart):
         if preamble.is_waiting:
-            fill(held.exact, 1 + (spares > 1), preamble.marked)
-            if spares and held.preambles == [preamble]:
+            fill(held.exact, 1 + (spares is _Spares.FOR_ALL), preamble.marked)
+            if spares >= _Spares.FOR_PREVIEWS and held.preambles == [preamble]:
                 held.preambles.append(preamble.another())
             if previewer:
-                fill(held.previews, 1 + (spares > 0), *await previewer.text_to_hold(job, preamble))
+                fill(
+                    held.previews,
+                    1 + (spares >= _Spares.FOR_PREVIEWS),
+                    *await previewer.text_to_hold(job, preamble),
+                )
