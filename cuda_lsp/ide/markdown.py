@@ -20,8 +20,8 @@ def plain(text: str) -> str:
 
 
 def prose(text: str) -> str:
-    """Plain text in which commands stand between backquotes."""
-    parts = re.split(r"`([^`]+)`", text)
+    """Plain text in which commands stand between backquotes. Those inside a word, such as a path, stay."""
+    parts = re.split(r"(?<!\S)`([^`]+)`(?![^\s.,;:)])", text)
     return "".join((code if at % 2 else plain)(each) for at, each in enumerate(parts))
 
 

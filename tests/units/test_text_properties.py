@@ -164,3 +164,8 @@ def test_text_never_becomes_markup(text):
     for written in (markdown.plain(text), markdown.code(text)):
         (line,) = MarkdownIt().parseInline(f"a {written} b")
         assert {token.type for token in line.children} <= {"text", "code_inline"}
+
+
+def test_backquotes_in_a_path_are_no_command():
+    written = markdown.prose("Run `make`, in /a/`b`/c.")
+    assert MarkdownIt().renderInline(written) == "Run <code>make</code>, in /a/`b`/c."
