@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import heapq
 import itertools
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 
 _serial = itertools.count()
 
@@ -12,7 +12,7 @@ _serial = itertools.count()
 class PrioritySemaphore:
     def __init__(self, count: int) -> None:
         self.count = count
-        self._taken = 0
+        self._taken = self._reserved = 0
         self._waiting: list[tuple[tuple[int, int], int, asyncio.Future[None]]] = []
 
     @contextlib.asynccontextmanager
@@ -29,8 +29,18 @@ class PrioritySemaphore:
                 self._taken -= 1
                 self._admit()
 
+    @contextlib.contextmanager
+    def reserve(self) -> Iterator[None]:
+        """For work that does not wait for a turn. One turn is always left."""
+        self._reserved += 1
+        try:
+            yield
+        finally:
+            self._reserved -= 1
+            self._admit()
+
     def _admit(self) -> None:
-        while self._waiting and self._taken < self.count:
+        while self._waiting and self._taken < max(1, self.count - self._reserved):
             turn = heapq.heappop(self._waiting)[2]
             if not turn.cancelled():
                 self._taken += 1

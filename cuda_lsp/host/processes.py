@@ -155,6 +155,11 @@ class Runner:
         self.jobs = settings.jobs or min(8, os.process_cpu_count() or 1)
         self._foreground.count, self._background.count = self.jobs, max(1, self.jobs // 2)
 
+    async def finish(self, child: Child) -> Output:
+        """Of a tool that was started ahead. Meanwhile others leave it a processor."""
+        with self._foreground.reserve():
+            return await child.finish(self.settings)
+
     async def run(
         self,
         argv: Sequence[str],

@@ -5,6 +5,7 @@ import selectors
 
 import pytest
 
+from cuda_lsp.host.priority_semaphore import PrioritySemaphore
 from cuda_lsp.model.binary import Binary, Shortcut, Sources, Stage
 from cuda_lsp.model.command import Command, Target
 from cuda_lsp.model.compile_input import CompileInput
@@ -129,3 +130,23 @@ def test_an_audit_waits_for_other_units_and_gives_way_to_an_edit(run):
 
 async def unguessed(given, compile):
     return given, await compile(given)
+
+
+@pytest.mark.parametrize(("count", "at_once"), [(3, 2), (2, 1), (1, 1)])
+def test_a_resumed_compiler_keeps_a_processor_but_never_the_last_turn(count, at_once):
+    async def run():
+        slots, running = PrioritySemaphore(count), []
+
+        async def tool():
+            async with slots.take((0, 0)):
+                running.append(None)
+                await asyncio.Event().wait()
+
+        with slots.reserve():
+            tools = [asyncio.create_task(tool()) for _ in range(4)]
+            await asyncio.sleep(0)
+            assert len(running) == at_once
+        await asyncio.sleep(0)
+        assert len(running) == count < len(tools)
+
+    asyncio.run(run())

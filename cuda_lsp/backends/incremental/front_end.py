@@ -65,7 +65,7 @@ class HeldFrontEnd:
         messages = asyncio.create_task(self._read_messages(reader))
         try:
             with job.timing(Step.FRONT_END):
-                status = (await self.child.finish(self._runner.settings)).status
+                status = (await self._runner.finish(self.child)).status
             log = (await messages).decode(errors="replace").replace(_PADDING, "")
         finally:
             messages.cancel()

@@ -186,5 +186,5 @@ class Previewer:
         announce()
         _log.info("Preview for %s after %.2f s", job.unit, job.seconds)
         if self._seconds > _WORTH_LINES and assembly.cubins:
-            await Disassembly(job, assembly).run(lambda: None, lambda _: None)
+            await Disassembly(job, assembly).run(announce, lambda _: None)
             announce()
