@@ -1,5 +1,6 @@
 """No shortcut may change an exact result, and each one must really save the work that it claims to."""
 
+import asyncio
 import os
 import re
 import shutil
@@ -7,8 +8,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from raw import ARCH, NVCC, SIZED
+from raw import ARCH, NVCC, SIZED, Plain
 from rigged import descendants, eventually
+
+from cuda_lsp.backends.incremental.preamble import Preamble
 
 pytestmark = pytest.mark.usefixtures("lean_headers")
 
@@ -89,6 +92,29 @@ def test_an_edit_goes_to_the_held_front_end_and_assembles_only_what_changed(
     assert set(rigged.pids("cicc", "ended")[1:]) < held
     entries = re.findall(r"\.entry _Z\d+([a-z]+)", (rigged.folder / "assembled").read_text())
     assert entries == ["last" if edited == "unit.cu" else "inner"]
+
+
+@pytest.mark.parametrize(("value", "front_ends"), [("2", 1), ("__COUNTER__", 2)])
+def test_an_early_front_end_counts_only_if_the_text_after_the_header_is_the_same(
+    figures_only, rigged, start, put, monkeypatch, value, front_ends
+):
+    header = put("first.cuh", "__global__ void first(int* p) { *p = 1; }\n")
+    unit = put("unit.cu", '#include "first.cuh"\n' + SIZED.replace("SIZE", "__COUNTER__ + 2"))
+    editor, preprocess = start(header, unit), Preamble.preprocess
+    eventually(lambda: len(rigged.pids("cicc")) > rigged.runs()["cicc"])
+    before = rigged.runs()["cicc"]
+
+    async def slower_than_the_front_end(*arguments):
+        text = await preprocess(*arguments)
+        await asyncio.to_thread(eventually, lambda: rigged.runs()["cicc"] > before)
+        return text
+
+    monkeypatch.setattr(Preamble, "preprocess", slower_than_the_front_end)
+    editor.replace(header, "= 1", f"= {value}")
+    editor.idle()
+    assert rigged.runs()["cicc"] - before == front_ends
+    header.write_text(editor.texts[header])
+    assert editor.command("kernels", unit)[0]["smem"] == Plain(unit).kernels["_Z1kPi"]["smem"]
 
 
 PROBE = '#if __has_include("../big.h")\n#define SIZE 64\n#else\n#define SIZE 8\n#endif'

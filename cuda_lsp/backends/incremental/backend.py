@@ -1,7 +1,9 @@
 """Runs nvcc's three steps itself, and takes each shortcut that is allowed and applies."""
 
 import asyncio
+import contextlib
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -9,6 +11,7 @@ from cuda_lsp.backends.backend import Compilation, Publish
 from cuda_lsp.backends.incremental import trimming
 from cuda_lsp.backends.incremental.assembler import Assembler
 from cuda_lsp.backends.incremental.front_end import HeldFrontEnd, take_longest
+from cuda_lsp.backends.incremental.later_text import LaterText
 from cuda_lsp.backends.incremental.launch_sites import launch_sites, mark_library_kernels
 from cuda_lsp.backends.incremental.moved import Origin
 from cuda_lsp.backends.incremental.pool import HeldFile, PreamblePool
@@ -25,6 +28,9 @@ from cuda_lsp.host.failures import Output, StepFailed
 from cuda_lsp.model.binary import Assembled, Binary, Message, Shortcut, Stage
 from cuda_lsp.model.figures import Severity
 
+type _FrontEndResult = tuple[Output, str]  # with the PTX
+
+_BUSY_PROCESSORS = 2  # at an edit: the preprocessor's and the preview's
 _HEAD_START_SECONDS = 0.02  # for the front end, before this process turns to reading the unit
 
 
@@ -33,6 +39,7 @@ class History:
 
     def __init__(self) -> None:
         self.origin: Origin | None = None
+        self.later_text: LaterText | None = None
         self.assembled: dict[str, Assembled] = {}  # by key
         self.previewer = Previewer()
 
@@ -44,6 +51,7 @@ class History:
     def keep(self, job: Job, done: Compilation) -> None:
         """For a complete result without errors."""
         self.note(done.binary)
+        self.later_text = LaterText(job, done.unit.text)
         if Shortcut.MOVED not in done.binary.shortcuts:
             self.origin = Origin(job, done)
 
@@ -64,7 +72,8 @@ class IncrementalBackend:
         self._taken = {Shortcut.STAGED}
         self._messages: list[Message] = []
         self._preview: asyncio.Task[None] | None = None
-        self._previewed = asyncio.Event()  # its figures are out, or none will come
+        self._preview_shown = asyncio.get_running_loop().create_future()
+        self._early: tuple[bytes, asyncio.Task[_FrontEndResult]] | None = None  # with the text that it got
 
     async def compile(self, job: Job, publish: Publish) -> Compilation:
         async with self._pool.lend(job) as lent:
@@ -72,6 +81,8 @@ class IncrementalBackend:
                 done = await self._from_source(job, lent if Shortcut.HELD in self._allowed else None, publish)
             finally:
                 self._end_preview()
+                if self._early:
+                    self._early[1].cancel()
         if not done.binary.failed:
             self._history.previewer.note_success(job)
         return done
@@ -88,7 +99,8 @@ class IncrementalBackend:
 
         def show(binary: Binary) -> None:
             publish(binary)
-            self._previewed.set()
+            if not self._preview_shown.done():
+                self._preview_shown.set_result(None)
 
         def start_preview(start: bytes, rest: bytes | Preamble, held: list[HeldFrontEnd]) -> None:
             async def work() -> None:
@@ -96,13 +108,11 @@ class IncrementalBackend:
                 await previewer.preview(job, (start, own), held, self._assembler, show)
 
             if self._preview is None and job.focus and Shortcut.HELD in self._allowed:
-                self._previewed.clear()
                 self._preview = asyncio.create_task(work())
-                self._preview.add_done_callback(lambda _: self._previewed.set())
 
         if lent and not may_move and previewer.ends_with_the_file(job):
             start_preview(lent[0].text, lent[0], lent[1].previews)
-        if lent and (rest := await lent[0].preprocess(job)) is not None:
+        if lent and (rest := await self._rest(job, *lent, starts_early=not may_move)) is not None:
             self._taken.add(Shortcut.HELD)
             start, text = lent[0].text, lent[0].text + rest
         else:
@@ -115,11 +125,38 @@ class IncrementalBackend:
         if may_move and (done := await self._moved(job, text)):
             return done
         start_preview(start, text[len(start) :], lent[1].previews if lent else [])
-        held = take_longest(lent[1].exact, lent[0].marked) if lent else None
-        if held and lent and not held.has_read(lent[0].marked):
-            held.close()
-            held = None
-        return await self._compile(job, text, len(start), held, publish)
+        if self._early and self._early[0] == text:
+            return await self._compile(job, text, self._early[1], publish)
+        if self._early:
+            self._early[1].cancel()
+        return await self._compile(job, text, asyncio.create_task(self._front_end(job, text, lent)), publish)
+
+    async def _rest(
+        self, job: Job, preamble: Preamble, held: HeldFile, *, starts_early: bool
+    ) -> bytes | None:
+        """The text after the preamble. Meanwhile the front end starts on what that is likely to be."""
+
+        async def start_early(later_text: LaterText) -> None:
+            own = await preamble.rest_of_the_file()
+            if job.runner.jobs <= _BUSY_PROCESSORS:
+                await self._after_preview()
+            if later := await asyncio.to_thread(later_text.expected, job, preamble.path):
+                text = preamble.text + own + later
+                self._early = text, asyncio.create_task(self._front_end(job, text, (preamble, held)))
+
+        known = self._history.later_text if starts_early and preamble.path != job.unit else None
+        starting = known and asyncio.create_task(start_early(known))
+        try:
+            return await preamble.preprocess(job)
+        finally:
+            if starting:
+                starting.cancel()
+
+    async def _after_preview(self, *or_these: asyncio.Future[Any]) -> None:
+        """Until its figures are out, or none will come."""
+        if self._preview:
+            ends = (self._preview, self._preview_shown, *or_these)
+            await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
 
     def _end_preview(self) -> None:
         if self._preview:
@@ -135,20 +172,15 @@ class IncrementalBackend:
         )
 
     async def _compile(
-        self, job: Job, text: bytes, start: int, held: HeldFrontEnd | None, publish: Publish
+        self, job: Job, text: bytes, front_end: asyncio.Task[_FrontEndResult], publish: Publish
     ) -> Compilation:
-        front_end = asyncio.create_task(self._front_end(job, text, start, held))
         try:
-            if self._preview:  # reading the unit would take a processor from it
-                front_end.add_done_callback(lambda _: self._previewed.set())
-                await self._previewed.wait()
+            await self._after_preview(front_end)  # reading the unit would take a processor from it
             await asyncio.sleep(0 if front_end.done() else _HEAD_START_SECONDS)
             unit = await asyncio.to_thread(read_unit, job, text)
             output, ptx = await front_end
         finally:
             front_end.cancel()
-            if held:
-                held.close()
         self._messages += messages_in(output, "The front end", job)
         if output.status:
             self._check_blame(unit)
@@ -165,11 +197,14 @@ class IncrementalBackend:
         return self._result(job, unit, assembler)
 
     async def _front_end(
-        self, job: Job, text: bytes, start: int, held: HeldFrontEnd | None
-    ) -> tuple[Output, str]:
-        """`held` has read the text up to `start`."""
-        if held and (result := await held.finish(job, mark_library_kernels(job, text, start))):
-            return result
+        self, job: Job, text: bytes, lent: tuple[Preamble, HeldFile] | None
+    ) -> _FrontEndResult:
+        if lent and (held := take_longest(lent[1].exact, lent[0].marked)):
+            with contextlib.closing(held):
+                if held.has_read(lent[0].marked) and (
+                    result := await held.finish(job, mark_library_kernels(job, text, len(lent[0].text)))
+                ):
+                    return result
         given = text
         if job.input.alone:
             code = await asyncio.to_thread(lambda: TranslationUnit(job, text).code)

@@ -40,6 +40,7 @@ _PADDING = "x" * 140_000  # pushes all before it out of the preprocessor's buffe
 _POLL_SECONDS = 0.005
 _PRIMING_SECONDS = 30  # an edit waits for it, and a preprocessor that takes longer has hung
 _SAME_IN_ANY_FILE = re.compile(r"(?:el)?if(?:n?def)?|else|endif|define|undef|include|pragma|error|warning")
+_RETURN = re.compile(rb'\n# \d+ "[^\n]*" 2')
 _ABOUT_THE_FILE = re.compile(r"include_next|system_header|[Pp]ragma\W*once")
 
 
@@ -107,9 +108,9 @@ class Preamble:
             return None
         written = Path(self._folder.path, PREPROCESSED).read_bytes()
         rest, ended, after = written.partition(_BEGIN.encode())[2].partition(_END.encode())
-        after = after.replace(f" {_PADDING}".encode(), b"", 1)
-        # The last marker before the end is the return from the rest's own file.
-        text = self._without_stand_ins(rest[: rest.rfind(b"\n# ") + 1] + after)
+        # The stand-in's own last lines hold no code.
+        later = after[returned.start() :] if (returned := _RETURN.search(after)) else b""
+        text = self._without_stand_ins(_up_to_the_return(rest) + later)
         if not ended or text is None or overlay.missed(included_files(text)):
             return None
         own = map(job.resolve, reads_of(job, text).own)
@@ -127,7 +128,7 @@ class Preamble:
                 await asyncio.sleep(_POLL_SECONDS)
                 written += output.read()
         rest = written.partition(_BEGIN.encode())[2].partition(_END.encode())[0]
-        return self._folder.as_from_disk(rest[: rest.rfind(b"\n# ") + 1])
+        return self._folder.as_from_disk(_up_to_the_return(rest))
 
     def close(self) -> None:
         self.primed.cancel()
@@ -204,3 +205,8 @@ class Preamble:
 
     def _beside(self, part: str) -> str:
         return os.path.join(os.path.dirname(self.path), f"{self._token}.{part}")
+
+
+def _up_to_the_return(rest: bytes) -> bytes:
+    """Its last marker is the return from the rest's own file."""
+    return rest[: rest.rfind(b"\n# ") + 1]
