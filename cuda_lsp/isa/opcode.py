@@ -1,7 +1,7 @@
 """What an entry of the opcode table says. The entries are in `table/`."""
 
 from collections.abc import Callable
-from enum import Enum, auto
+from enum import Enum, StrEnum, auto
 
 from msgspec import Struct
 
@@ -32,7 +32,7 @@ class Kind(Enum):
     UNKNOWN = auto()
 
 
-class Space(Enum):
+class Space(StrEnum):
     """The memory that is accessed. For a copy between global and shared memory, it is GLOBAL."""
 
     GENERIC = auto()

@@ -1,11 +1,11 @@
 """What the integer instructions compute, on tables of values.
 
 Each function takes the instruction and its sources, and gives its results in order. A predicate is a table of
-booleans, and a pair of registers one 64-bit value. Bits beyond a result's width are dropped afterwards. A
-form that is not known here raises Unsupported.
+booleans, and a pair of registers one 64-bit value. Bits beyond a result's width are dropped afterwards, and a
+carry is worked out only if it is taken. A form that is not known here raises Unsupported.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from cuda_lsp.analysis.lanes.values import WORD, Table
 from cuda_lsp.isa.instruction import Instruction
 from cuda_lsp.isa.operands import Constant, Operand, RegisterOperand
 
-type Semantics = Callable[[Instruction, Sequence[Table]], Sequence[Table]]
+type Semantics = Callable[[Instruction, Sequence[Table]], Iterable[Table]]
 
 _COMPARISONS: frozendict[str, np.ufunc] = frozendict(
     LT=np.less, LE=np.less_equal, GT=np.greater, GE=np.greater_equal, EQ=np.equal, NE=np.not_equal
@@ -69,30 +69,39 @@ def _terms(instruction: Instruction, values: Sequence[Table], ones: int = WORD) 
     return [_term(each, value, ones) for each, value in zip(instruction.sources or (), values, strict=True)]
 
 
+def _sum(first: Table, others: Sequence[Table]) -> Table:
+    """The small ones first, so that the whole table is added to as seldom as can be."""
+    smallest, *larger = sorted([first, *others], key=lambda each: each.size)
+    return sum(larger, smallest)
+
+
 def _only(instruction: Instruction, *allowed: str) -> None:
     if not set(instruction.modifiers).issubset(allowed):
         raise Unsupported
 
 
-def _add(instruction: Instruction, values: Sequence[Table]) -> Sequence[Table]:
+def _add(instruction: Instruction, values: Sequence[Table]) -> Iterator[Table]:
     _only(instruction, "X", "64", "U32", "S32")
     first, *others = _terms(instruction, values, -1 if "64" in instruction.modifiers else WORD)
-    total = sum(others, first)
-    return (total,) if len(instruction.results or ()) == 1 else (total, total > WORD, total >> 33 > 0)
+    yield (total := _sum(first, others))
+    yield total > WORD
+    yield total >> 33 > 0
 
 
-def _multiply_add(instruction: Instruction, values: Sequence[Table]) -> Sequence[Table]:
+def _multiply_add(instruction: Instruction, values: Sequence[Table]) -> Iterator[Table]:
     _only(instruction, "MOV", "IADD", "SHL", "U32", "X", "WIDE", "HI")
     modifiers, sources = instruction.modifiers, instruction.sources or ()
     a, b = _term(sources[0], values[0]), _term(sources[1], values[1])
     if "WIDE" not in modifiers and "HI" not in modifiers:
-        return (sum(_terms(instruction, values)[2:], a * b),)
+        yield _sum(a * b, _terms(instruction, values)[2:])
+        return
     product = (a & WORD) * (b & WORD) if "U32" in modifiers else _signed(a) * _signed(b)
-    total = sum(_terms(instruction, values, -1)[2:], product)
-    return total >> 32 if "HI" in modifiers else total, total.view(np.uint64) < product.view(np.uint64)
+    total = _sum(product, _terms(instruction, values, -1)[2:])
+    yield total >> 32 if "HI" in modifiers else total
+    yield total.view(np.uint64) < product.view(np.uint64)
 
 
-def _shift_add(instruction: Instruction, values: Sequence[Table]) -> Sequence[Table]:
+def _shift_add(instruction: Instruction, values: Sequence[Table]) -> Iterator[Table]:
     _only(instruction, "HI", "X", "SX32")
     modifiers, sources = instruction.modifiers, instruction.sources or ()
     low, addend, *rest = values
@@ -102,8 +111,8 @@ def _shift_add(instruction: Instruction, values: Sequence[Table]) -> Sequence[Ta
     else:
         whole = _signed(low) if "SX32" in modifiers else rest.pop(0) << 32 | low
         shifted = whole << rest.pop(0) >> 32
-    total = sum(rest, _term(sources[0], shifted & WORD) + _term(sources[1], addend))
-    return total, total > WORD
+    yield (total := _sum(_term(sources[0], shifted & WORD), [_term(sources[1], addend), *rest]))
+    yield total > WORD
 
 
 def _funnel_shift(instruction: Instruction, values: Sequence[Table]) -> Sequence[Table]:

@@ -172,15 +172,14 @@ class Tally:
     def _request(self, base: Lanes, offset: int, mask: Table, site: Site) -> _Request | None:
         if base.bits is None or base.on & PATTERN:
             return None
-        shape = max(len(base.bits), len(mask)), self._samples.threads
-        bits = base.bits + offset
-        if site.space is Space.GLOBAL:  # only the place within a sector counts, so many patterns become one
-            bits = np.broadcast_to(bits, shape).reshape(-1, WARP_SIZE)
-            bits = (bits - (bits[:, :1] & -SECTOR_BYTES)).reshape(shape)
-        else:
-            bits = bits & WORD
-        addresses = np.where(mask, np.broadcast_to(bits, shape), costs.INACTIVE)
-        if (addresses == addresses[:1]).all():
+        bits = np.add(base.bits, offset, order="C")  # so that a view by warps can change it
+        if site.space is not Space.GLOBAL:
+            bits &= WORD
+        else:  # only the place within a sector counts, so many patterns become one
+            warps = bits.reshape(-1, min(bits.shape[1], WARP_SIZE))
+            warps -= warps[:, :1] & -SECTOR_BYTES
+        addresses = np.where(mask, bits, costs.INACTIVE)
+        if len(addresses) > 1 and (addresses == addresses[:1]).all():
             addresses = addresses[:1]
         key = addresses.tobytes(), site.space, site.size, site.kind, site.is_matrix
         if key not in self._by_values:
