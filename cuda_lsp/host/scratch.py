@@ -20,6 +20,7 @@ class Scratch:
         self._root: str | None = None
         self._reaper: subprocess.Popen[bytes] | None = None
         self._lock: IO[bytes] | None = None
+        self._running: set[int] = set()
         _sweep()
 
     def folder(self) -> str:
@@ -29,17 +30,21 @@ class Scratch:
         return tempfile.mkdtemp(prefix="j", dir=self._root)
 
     def track(self, pid: int, running: bool) -> None:
+        (self._running.add if running else self._running.discard)(pid)
         if self._reaper and self._reaper.stdin:
             with contextlib.suppress(OSError, ValueError):
                 self._reaper.stdin.write(b"%s%d\n" % (b"+" if running else b"-", pid))
 
     def close(self) -> None:
+        while self._running:
+            system.kill_group(self._running.pop())
         if self._lock:
             self._lock.close()
-        if self._reaper:
-            self._reaper.communicate()
         if self._root:
             shutil.rmtree(self._root, ignore_errors=True)
+        if self._reaper:
+            self._reaper.kill()
+            self._reaper.communicate()
         self._root = self._reaper = self._lock = None
 
     def _begin(self) -> None:
