@@ -1,3 +1,26 @@
-from cuda_lsp.cli.main import main
+"""The process around `cli.main`. A command is often over in less time than Python takes to start and end."""
 
-raise SystemExit(main())
+import gc
+import os
+import sys
+from typing import NoReturn
+
+lazy from cuda_lsp.cli.main import main
+
+# Their imports have no side effects, and one command uses less than half of what they name.
+_LAZY_IMPORTERS = ("cuda_lsp.", "elftools.", "rich.")
+_OBJECTS_PER_COLLECTION = 50_000
+
+
+def run() -> NoReturn:
+    os.putenv("OPENBLAS_NUM_THREADS", "1")  # numpy's idle threads would spin; os.environ stays the user's
+    if not sys.argv[1:] or sys.argv[1].startswith("-"):  # the server, where no edit may wait for an import
+        sys.exit(main())
+    sys.set_lazy_imports_filter(lambda importer, *_: str(importer).startswith(_LAZY_IMPORTERS))
+    sys.set_lazy_imports("all")
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    os._exit(main())  # it has written all its output
+
+
+if __name__ == "__main__":
+    run()

@@ -2,6 +2,7 @@
 
 import functools
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -9,30 +10,29 @@ from cuda_lsp.isa.function import MachineFunction
 from cuda_lsp.isa.instruction import Instruction, parse_mnemonic
 from cuda_lsp.model.binary import Function
 
-_memories: list[dict[Hashable, Any]] = []
+_memories = defaultdict[str, dict[Hashable, Any]](dict)  # by the analysis's name, which holds in any process
 # By function. Its analyses share instructions and data flow, which are not whole while they are worked out.
 _TURNS = tuple(threading.RLock() for _ in range(256))
-type Remembered = list[tuple[int, Hashable, object]]
+type Remembered = list[tuple[str, Hashable, object]]
 
 
 def remembered_of(function: Function) -> Remembered:
     """What has been worked out for it, to hand to another process. Its instructions are quicker made anew."""
-    own = ((at, key, value) for at, known in enumerate(_memories) for key, value in known.items())
+    own = ((name, key, value) for name, known in _memories.items() for key, value in known.items())
     return [each for each in own if each[1][0] == function.key and not isinstance(each[2], MachineFunction)]  # type: ignore[index]
 
 
 def remember(found: Remembered) -> None:
-    for at, key, value in found:
-        _memories[at][key] = value
+    for name, key, value in found:
+        _memories[name][key] = value
 
 
 def per_function[T, *Ts](size: int) -> Callable[[Callable[[Function, *Ts], T]], Callable[[Function, *Ts], T]]:
     """Remembers by the function's key, so a kernel that an edit leaves alone is not analysed again."""
 
     def decorate(analyse: Callable[[Function, *Ts], T]) -> Callable[[Function, *Ts], T]:
-        known: dict[Hashable, T] = {}
+        known: dict[Hashable, T] = _memories[f"{analyse.__module__}.{analyse.__name__}"]
         lock = threading.Lock()
-        _memories.append(known)
 
         @functools.wraps(analyse)
         def remembered(function: Function, *rest: *Ts) -> T:

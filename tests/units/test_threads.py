@@ -20,7 +20,7 @@ def test_the_analyses_of_one_function_take_turns():
         time.sleep(0.01)
         events.append("end")
 
-    analyses = [per_function(1)(analyse) for _ in range(2)]
+    analyses = [per_function(1)(analyse), per_function(1)(lambda function: analyse(function))]
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda each: each(SimpleNamespace(key="k", code=None)), analyses * 2))
     assert events == ["begin", "end"] * 2
