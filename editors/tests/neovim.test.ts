@@ -11,7 +11,7 @@ const MARK = "vim.o.termguicolors = false; vim.api.nvim_set_hl(0, 'CudaLspLinked
 
 for (const version of ["0.11", "0.12"]) {
   describe(`Neovim ${version}`, () => {
-    const sandbox = new Sandbox();
+    const sandbox = new Sandbox({ lean: true });
     let nvim: Neovim;
     const marked = () =>
       nvim

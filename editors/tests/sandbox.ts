@@ -18,6 +18,8 @@ import { chromium } from "playwright-core";
 import which from "which";
 
 export const REPOSITORY = resolve(import.meta.dirname, "../..");
+/** In milliseconds. Two editors and their compilers share two cores. */
+export const PATIENCE = 120_000;
 const FIXTURES = ["spill_or_array.cu", "tile.cuh", "tile_instances.cu", "matrix_product.cu", "host_only.cu"];
 
 export function installed(path: string): string {
@@ -39,7 +41,9 @@ export class Sandbox {
     CUDA_LSP_CACHE: join(this.root, "cache"),
   };
 
-  constructor() {
+  /** With `lean`, a short header stands in for the toolkit's, which is most of a small compile. */
+  constructor({ lean = false } = {}) {
+    if (lean) Object.assign(this.env, { NVCC_APPEND_FLAGS: `-I${installed("tests/lean")}` });
     for (const folder of [this.bin, this.env.HOME]) mkdirSync(folder);
     for (const name of FIXTURES) cpSync(join(REPOSITORY, "fixtures", name), join(this.project, name));
     symlinkSync(installed(".venv/bin/cuda-lsp"), join(this.bin, "cuda-lsp"));
@@ -84,12 +88,12 @@ export async function until(
   read: () => string | Promise<string>,
   wanted: RegExp | ((text: string) => boolean),
 ): Promise<string> {
-  const deadline = Date.now() + 45_000;
+  const deadline = Date.now() + PATIENCE;
   for (;;) {
     const text = await read();
     if (wanted instanceof RegExp ? wanted.test(text) : wanted(text)) return text;
     if (Date.now() > deadline) throw new Error(`Never saw ${String(wanted)} in:\n${text}`);
-    await setTimeout(50);
+    await setTimeout(100);
   }
 }
 

@@ -9,7 +9,7 @@ const HOVER = ".monaco-hover:not(.hidden)";
 const KERNELS = '[aria-label="Kernels"] .monaco-list-row';
 
 describe("VS Code", () => {
-  const sandbox = new Sandbox();
+  const sandbox = new Sandbox({ lean: true });
   const code = new VSCode(sandbox);
 
   before(async () => {

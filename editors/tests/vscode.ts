@@ -4,7 +4,7 @@ import { type ChildProcess, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
 import type { Browser, Page } from "playwright-core";
-import { installed, launchBrowser, type Sandbox, until } from "./sandbox.ts";
+import { installed, launchBrowser, PATIENCE, type Sandbox, until } from "./sandbox.ts";
 
 const SETTINGS = {
   "cudaLsp.archs": ["sm_90", "sm_80"],
@@ -82,11 +82,12 @@ export class VSCode {
       (url) => url.host !== host,
       (route) => route.abort(),
     );
+    context.setDefaultTimeout(PATIENCE);
     this.page = await context.newPage();
     const payload = JSON.stringify([["openFile", `vscode-remote://${host}${join(folder, file)}`]]);
     const query = new URLSearchParams(workspace ? { workspace, payload } : { folder, payload });
     await this.page.goto(`http://${host}/?${query.toString()}`);
-    await this.page.locator(".monaco-editor .view-line").first().waitFor({ timeout: 60_000 });
+    await this.page.locator(".monaco-editor .view-line").first().waitFor();
   }
 
   configure(settings: object): void {
@@ -169,7 +170,7 @@ export class VSCode {
     return until(read, wanted);
   }
 
-  async choose(label: string, timeout = 30_000): Promise<void> {
+  async choose(label: string, timeout = PATIENCE): Promise<void> {
     const rows = this.page.locator(".quick-input-list .monaco-list-row:visible", { hasText: label });
     await rows.first().click({ timeout });
   }
