@@ -1,5 +1,6 @@
 """The process around `cli.main`. A command is often over in less time than Python takes to start and end."""
 
+import contextlib
 import gc
 import os
 import sys
@@ -19,7 +20,10 @@ def run() -> NoReturn:
     sys.set_lazy_imports_filter(lambda importer, *_: str(importer).startswith(_LAZY_IMPORTERS))
     sys.set_lazy_imports("all")
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
-    os._exit(main())  # it has written all its output
+    status = main()
+    with contextlib.suppress(OSError):  # `main` has told of that, unless it had a worse fault
+        sys.stdout.flush()
+    os._exit(status)
 
 
 if __name__ == "__main__":

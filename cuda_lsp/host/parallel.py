@@ -6,12 +6,15 @@ from collections.abc import Callable, Iterator
 lazy import multiprocessing
 lazy from concurrent.futures import ProcessPoolExecutor
 
+import psutil
+
 _work: list[Callable[[int], object]] = []
 
 
 def forked[R](work: Callable[[int], R], count: int, jobs: int) -> Iterator[R]:
     """`work` of each number below `count`, in order. Call it with no event loop running."""
-    if min(count, jobs) < 2 or sys.platform != "linux":
+    # A lock that another thread holds would stay locked in the fork.
+    if min(count, jobs) < 2 or sys.platform != "linux" or psutil.Process().num_threads() > 1:
         yield from map(work, range(count))
         return
     _work[:] = [work]

@@ -1,6 +1,8 @@
 """A built file gets the analyses of a source file, with nothing compiled."""
 
+import os
 import subprocess
+import sys
 import zipfile
 
 import pytest
@@ -13,7 +15,9 @@ def built(source, arch, *flags):
     return cubin
 
 
-@pytest.mark.parametrize("arch", ["sm_80", "sm_90a", "sm_120"])
+@pytest.mark.parametrize(
+    "arch", ["sm_80", *(pytest.param(each, marks=pytest.mark.long) for each in ("sm_90a", "sm_120"))]
+)
 @pytest.mark.live
 def test_a_cubin_gives_the_report_of_its_source(lean_headers, report, put, rigged, arch):
     source = put(
@@ -137,3 +141,21 @@ def test_a_triton_cache_gives_the_launch_and_pythons_lines(lean_headers, report,
     assert (occupancy["block"], occupancy["blocks_per_sm"], occupancy["upper_bound"]) == (128, 2, False)
     assert {(each["file"], each["code"]) for each in found["diagnostics"]} >= {(str(script), "spill")}
     assert "launch" not in {each["code"] for each in found["diagnostics"]}
+
+
+def test_the_real_process_shares_the_work_out_and_prints_the_same(lean_headers, cli, put):
+    """It imports lazily, forks, and ends without Python's own clean-up."""
+    long = "float x = *p;\n#pragma unroll\nfor (int i = 0; i < 1300; ++i) x = x * x + 1;\np[threadIdx.x * 32] = x;"
+    source = put("k.cu", "".join(f"__global__ void {name}(float* p) {{\n{long}\n}}\n" for name in "ab"))
+    words = ["report", built(source, ARCH, "-lineinfo"), "--set", "jobs=2"]
+    real = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "cuda_lsp", *words],
+        cwd=source.parent,
+        env=os.environ | {"PYTHONUNBUFFERED": ""},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert "concurrent.futures.process" in real.stderr
+    assert real.stdout == cli(*words).stdout
+    assert "32 sectors" in real.stdout

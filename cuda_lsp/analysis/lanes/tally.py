@@ -263,8 +263,8 @@ class Tally:
         gaps = np.diff(bits[alike, :WARP_SIZE], axis=1)
         if not len(moving := np.flatnonzero((gaps != gaps[:1]).any(axis=0))):
             return None
-        gap = gaps[:, moving[0]]
-        moves = [record.step, bits[:, shapes[0][0] :][:, :1] - bits[:, :1]]
+        gap: list[int] = gaps[:, moving[0]].tolist()
+        moves: list[Table | None] = [record.step, bits[:, shapes[0][0] :][:, :1] - bits[:, :1]]
         is_row_length = any(
             each is not None
             and each.size
@@ -273,13 +273,11 @@ class Tally:
             for each in moves
         )
         for offset, samples in self._samples.arguments.items():
-            factors = np.rint(gap / samples[alike, 0]).astype(np.int64)
-            if (
-                factors[0] > 0
-                and len({*(gap - factors[0] * samples[alike, 0]).tolist()}) == 1
-                and offset >= 0
-            ):
-                return Stride(offset, int(factors[0]), int(moving[0]) + 1, is_row_length)
+            values: list[int] = samples[alike, 0].tolist()
+            factor = round(gap[0] / values[0])
+            rests = {each - factor * value for each, value in zip(gap, values, strict=True)}
+            if factor > 0 and len(rests) == 1 and offset >= 0:
+                return Stride(offset, factor, int(moving[0]) + 1, is_row_length)
         return Stride(None, 0, int(moving[0]) + 1, is_row_length)
 
 
