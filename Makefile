@@ -3,6 +3,8 @@ BIN := .venv/bin
 READY := .venv/.ready
 # Many tests wait for timers, so one worker more than there are cores keeps them busy.
 WORKERS = -n $$(($$(nproc) + 1)) --dist worksteal
+# The tests start the server many times, and without this each start would compile it anew.
+unexport PYTHONDONTWRITEBYTECODE
 CUDA12 := .tools/cuda12
 NSIGHT := .tools/nsight
 WHEEL_NVCC = $(wildcard .venv/lib/python*/site-packages/nvidia/cu13/bin/nvcc)
@@ -18,7 +20,7 @@ test: lint
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/mypy --num-workers $$(nproc)
 	$(BIN)/lint-imports
 
 test-tools: $(CUDA12)/bin/nvcc $(NSIGHT)/conda-meta

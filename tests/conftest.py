@@ -5,6 +5,7 @@ import math
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -16,12 +17,31 @@ from raw import ARCH, FIXTURES, NVCC, TOOLKIT
 from rigged import RiggedToolkit
 
 from cuda_lsp.backends.disassembly import Disassembly
+from cuda_lsp.backends.tools import ToolFinder
 from cuda_lsp.cli.main import main
 from cuda_lsp.project.trust import Trust
 
 
 async def _no_listing(*_):
     return io.BytesIO()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def answers_once():
+    """The real nvcc tells its version and its plan once for each command, and not once for each test."""
+    run, answers = ToolFinder._run, {}
+
+    async def remembered(finder, argv, environment, host_options=""):
+        if argv[0] != str(NVCC):
+            return await run(finder, argv, environment, host_options)
+        key = *argv, host_options, environment.get("PATH")
+        if key not in answers or answers[key].status:
+            answers[key] = await run(finder, argv, environment, host_options)
+        return answers[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ToolFinder, "_run", remembered)
+        yield
 
 
 @pytest.fixture
@@ -58,6 +78,8 @@ def private_environment(tmp_path_factory, new_folder, monkeypatch, request):
     monkeypatch.setattr("cuda_lsp.backends.incremental.preview._WORTH_A_PREVIEW", math.inf)
     # A spare doubles the compilers that every server starts.
     monkeypatch.setattr("cuda_lsp.backends.incremental.pool._ROOM_FOR_SPARES", math.inf)
+    if not request.node.get_closest_marker("batches"):
+        monkeypatch.setattr("cuda_lsp.backends.incremental.batches._WORTH_A_BATCH", sys.maxsize)
     if "CUDA_LSP_TEST_TOOLKIT" in os.environ:  # it is installed inside this repository, as the fixtures are
         Trust().record(str(NVCC), True)
 

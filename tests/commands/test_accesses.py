@@ -29,7 +29,9 @@ def ratios(found):
     }
 
 
-@pytest.mark.parametrize("arch", ["sm_75", "sm_86", "sm_90", "sm_100", "sm_120"])
+@pytest.mark.parametrize(
+    "arch", ["sm_90", *(pytest.param(f"sm_{each}", marks=pytest.mark.long) for each in (75, 86, 100, 120))]
+)
 def test_each_line_is_as_measured(report, put, arch):
     """Other architectures have other code for the same addresses."""
     found = ratios(report(put("access.cu", (DATA / "access.cu").read_text()), arch))

@@ -145,8 +145,11 @@ def test_a_triton_cache_gives_the_launch_and_pythons_lines(lean_headers, report,
 
 def test_the_real_process_shares_the_work_out_and_prints_the_same(lean_headers, cli, put):
     """It imports lazily, forks, and ends without Python's own clean-up."""
-    long = "float x = *p;\n#pragma unroll\nfor (int i = 0; i < 1300; ++i) x = x * x + 1;\np[threadIdx.x * 32] = x;"
-    source = put("k.cu", "".join(f"__global__ void {name}(float* p) {{\n{long}\n}}\n" for name in "ab"))
+    long = "float x = *p;\n#pragma unroll\nfor (int i = 0; i < 1300; ++i) x = x * x + 1;"
+    strided = "p[threadIdx.x * 32] = x;"
+    source = put(
+        "k.cu", "".join(f"__global__ void {name}(float* p) {{\n{long}\n{strided}\n}}\n" for name in "ab")
+    )
     words = ["report", built(source, ARCH, "-lineinfo"), "--set", "jobs=2"]
     real = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "cuda_lsp", *words],

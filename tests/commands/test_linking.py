@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from raw import NVCC
 
-pytestmark = pytest.mark.usefixtures("lean_headers")
+pytestmark = pytest.mark.usefixtures("figures_only")
 
 CALLER = """__device__ float middle(const float*, int);
 __global__ void caller(float* p, int n) { p[threadIdx.x] = middle(p, n); }

@@ -20,6 +20,7 @@ def marked_bytes(sass, opcode):
 
 
 @pytest.mark.parametrize("arch", ARCHS)
+@pytest.mark.batches
 def test_every_fixture_has_the_figures_or_the_error_of_plain_nvcc(report, put, project, arch):
     # Those that compile everywhere are one unit, since each start of nvdisasm takes half a second.
     apart = [put("advisory.cu"), put("too_much_shared.cu")]
@@ -47,7 +48,7 @@ def test_every_fixture_has_the_figures_or_the_error_of_plain_nvcc(report, put, p
             assert marked_bytes(sass, "LDL") == max(0, kernel["spill_loads"])
 
 
-@pytest.mark.parametrize("flags", [[], ["-rdc=true"], ["-G"]])
+@pytest.mark.parametrize("flags", [[], ["-rdc=true"], pytest.param(["-G"], marks=pytest.mark.long)])
 @pytest.mark.core
 @pytest.mark.live
 def test_plain_nvcc_gives_the_same_report_as_the_staged_pipeline(lean_headers, unlinked, report, put, flags):

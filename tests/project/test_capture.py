@@ -71,13 +71,13 @@ def tree(folder):
 
 
 @pytest.mark.parametrize("options", [["-n"], ["-s", "-j2"]])
-def test_make_whether_it_prints_or_runs(cli, built_as, put, unit, options):
+def test_make_whether_it_prints_or_runs(figures_only, cli, built_as, put, unit, options):
     put("Makefile", MAKEFILE)
     assert "2 CUDA files" in cli("capture", "--", "make", *options).stderr
     assert built_as(unit) == ([("sm_86", 28)], [])
 
 
-def test_a_later_capture_keeps_the_other_files(cli, built_as, put, unit):
+def test_a_later_capture_keeps_the_other_files(figures_only, cli, built_as, put, unit):
     makefile = put("Makefile", MAKEFILE)
     cli("capture", "--", "make", "-n")
     cli("capture", "--", "make", "-n", "SIZE=9", "b.o")
@@ -86,7 +86,7 @@ def test_a_later_capture_keeps_the_other_files(cli, built_as, put, unit):
     assert "Makefile has changed since it was read" in built_as(unit)[1][0]
 
 
-def test_setuptools(cli, built_as, put, unit):
+def test_setuptools(figures_only, cli, built_as, put, unit):
     put("setup.py", SETUP)
     assert "pip install" in built_as(unit)[1][0]
     cli("capture", "--", sys.executable, "setup.py", "--quiet", "build_ext")

@@ -7,7 +7,7 @@ import pytest
 from editor import applied
 from raw import ARCH, TOOLKIT, Plain, figures_of
 
-pytestmark = pytest.mark.usefixtures("lean_headers")
+pytestmark = pytest.mark.usefixtures("figures_only")
 
 KERNEL = "__global__ void k(int* p) { __shared__ int s[SIZE]; s[*p] = 1; __syncthreads(); *p = s[1]; }\n"
 INCLUDING = '#include "lib/size.h"\n' + KERNEL

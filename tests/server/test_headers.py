@@ -14,6 +14,7 @@ def lens_title(editor, file):
     return next(each["title"] for each in editor.lenses(file) if " of " in each["title"])
 
 
+@pytest.mark.batches
 def test_a_header_alone_shows_its_units_instances_with_unsaved_text(start, put, tmp_path):
     header, unit = put("tile.cuh"), put("tile_instances.cu")
     editor = start(header, settings={"archs": ["sm_90", "sm_86"]})

@@ -58,7 +58,7 @@ def test_a_broken_expectation_is_mended_on_its_line(start, put):
     assert applied(file.read_text(), action) == wanted + TWO
 
 
-def test_only_the_toolkits_architectures_are_offered(start, put):
+def test_only_the_toolkits_architectures_are_offered(figures_only, start, put):
     editor = start(file := put("k.cu", TWO), capabilities=VIEWS)
     editor.command("selectArch", file, arch="sm_75")
     editor.idle()

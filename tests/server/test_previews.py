@@ -104,7 +104,7 @@ def test_a_header_is_previewed_while_its_unit_is_open(slow, start, put, argument
     assert "held" in editor.routes[-1]
 
 
-def test_a_kernel_that_is_no_template(slow, start, put):
+def test_a_kernel_that_is_no_template(figures_only, slow, start, put):
     file = put("a.cu", KERNEL + OTHERS)
     editor = start(file)
     slow.fault(
@@ -116,7 +116,7 @@ def test_a_kernel_that_is_no_template(slow, start, put):
     finish(editor, slow)
 
 
-def test_a_second_edit_finds_a_spare(slow, spares, start, put):
+def test_a_second_edit_finds_a_spare(figures_only, slow, spares, start, put):
     file = put("a.cu", KERNEL + OTHERS)
     editor = start(file)
     spares = eventually(lambda: len(found := waiting(editor)) == 4 and found)
@@ -129,7 +129,7 @@ def test_a_second_edit_finds_a_spare(slow, spares, start, put):
     assert not any(map(is_alive, spares))
 
 
-def test_the_last_known_figures_show_at_once(slow, start, put):
+def test_the_last_known_figures_show_at_once(figures_only, slow, start, put):
     file = put("a.cu", KERNEL + OTHERS)
     with start(file) as first:
         known = first.labels(file)[1]

@@ -131,7 +131,7 @@ PROBE = '#if __has_include("../big.h")\n#define SIZE 64\n#else\n#define SIZE 8\n
     ids=["hidden", "hidden behind a link", "probed", "link turned"],
 )
 def test_an_include_that_leads_elsewhere_now_is_not_served_from_the_cache(
-    report, put, project, includes, change
+    figures_only, report, put, project, includes, change
 ):
     for name, size in (("second/lib/size.h", 8), ("second/linked/size.h", 8), ("other/big.h", 64)):
         put(name, f"#undef SIZE\n#define SIZE {size}\n")
@@ -163,7 +163,7 @@ def test_held_compilers_are_capped_and_released_when_idle(figures_only, start, p
     eventually(lambda: len(descendants(editor)) == 1)  # the process that cleans up after a kill
 
 
-def test_the_cache_stays_within_its_size(empty_cache, cli, put):
+def test_the_cache_stays_within_its_size(figures_only, cli, put):
     folder = Path(os.environ["CUDA_LSP_CACHE"], "results")
     folder.mkdir()
     for number in range(30):
