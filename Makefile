@@ -27,7 +27,7 @@ test-tools: $(CUDA12)/bin/nvcc $(NSIGHT)/conda-meta
 	editors/install-test-tools
 
 test-cuda12: $(READY) $(CUDA12)/bin/nvcc
-	CUDA_LSP_TEST_TOOLKIT=$(CUDA12) $(BIN)/pytest -q $(WORKERS) -m 'core and not long'
+	CUDA_LSP_TEST_TOOLKIT=$(CUDA12) $(BIN)/pytest -q $(WORKERS) -m core
 
 test-long: $(READY)
 	$(BIN)/pytest -q $(WORKERS) -m long

@@ -8,9 +8,13 @@ from golden import everything_shown
 from raw import FIXTURES
 
 GOLDENS = Path(__file__).parent / "goldens"
+NAMES = sorted(file.name for file in FIXTURES.glob("*.cu*"))
+MAIN = ("matrix_product.cu", "spill_or_array.cu", "tile.cuh", "device_functions.cu", "hidden_costs.cu")
 
 
-@pytest.mark.parametrize("name", sorted(file.name for file in FIXTURES.glob("*.cu*")))
+@pytest.mark.parametrize(
+    "name", [pytest.param(each, marks=[pytest.mark.long] * (each not in MAIN)) for each in NAMES]
+)
 @pytest.mark.live
 def test_golden(start, put, report, name):
     for each in FIXTURES.glob("*.cu*"):

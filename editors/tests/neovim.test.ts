@@ -195,7 +195,7 @@ for (const version of ["0.11", "0.12"]) {
     }
 
     it("draws its hints beside clangd's", async () => {
-      const sandbox = new Sandbox();
+      const sandbox = new Sandbox({ lean: true });
       sandbox.write("demo/compile_flags.txt", "-xc++\n-D__global__=\n-D__launch_bounds__(...)=\n");
       appendFileSync(
         join(sandbox.project, "spill_or_array.cu"),
@@ -252,7 +252,7 @@ for (const version of ["0.11", "0.12"]) {
 
     it("names a bad setting in the status", async () => {
       const setup = "vim.lsp.config('cuda_lsp', { settings = { cudaLsp = { hintWidth = 'wide' } } })";
-      await run(new Sandbox(), setup, (nvim) => nvim.shows(/sm_90 current, check hintWidth/));
+      await run(new Sandbox({ lean: true }), setup, (nvim) => nvim.shows(/sm_90 current, check hintWidth/));
     });
   });
 }

@@ -6,7 +6,7 @@ import { LENS, LINES, MESSAGE, PANE, SOURCE, STATUS, VSCode } from "./vscode.ts"
 const LISTING = `${PANE} .view-line`;
 
 describe("VS Code's pages", () => {
-  const sandbox = new Sandbox();
+  const sandbox = new Sandbox({ lean: true });
   const code = new VSCode(sandbox);
   const tab = (name: string) => code.page.locator(".tab", { hasText: name });
   const opacity = () =>

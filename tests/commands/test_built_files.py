@@ -97,6 +97,7 @@ def test_a_damaged_file_is_refused_by_name(containers, cli, project):
             assert name in cli("report", name, status=2).stderr
 
 
+@pytest.mark.long
 def test_check_holds_a_build_from_elsewhere_and_compiles_nothing(lean_headers, cli, put, project, rigged):
     def check(expectation, *flags, status, paths=()):
         text = f"// cuda-lsp: expect {expectation}\n" + SIZED.replace("SIZE", "64")

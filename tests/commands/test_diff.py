@@ -65,6 +65,7 @@ def test_the_base_has_a_deleted_header_that_hid_another(lean_headers, diff):
         (CALLEE, "* 3", "* 5", ["-rdc=true"], (["k changed"], 0)),
     ],
 )
+@pytest.mark.long
 def test_code_is_compared_by_what_it_refers_to(lean_headers, diff, text, old, new, flags, expected):
     assert diff({"k.cu": text}, {"k.cu": text.replace(old, new)}, *flags) == expected
 

@@ -31,6 +31,7 @@ def named(found, name):
 
 @pytest.mark.parametrize("arch", ["sm_86", "sm_120"])
 @pytest.mark.live
+@pytest.mark.long
 def test_a_pass_its_holders_and_the_locals(report, put, arch):
     file = put("outer_product.cu")
     found, sass = report(file, arch), Plain(file, arch, disassemble=True).sass["_Z13outer_productPKfPfi"]

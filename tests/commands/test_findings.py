@@ -22,6 +22,7 @@ CAPPED = (FIXTURES / "spill_or_array.cu").read_text().partition("// Local memory
         ("too_many_registers.cu", "sm_90", {"spill": [5, 6, 8, 10], "launch": [17]}),
     ],
 )
+@pytest.mark.long
 def test_fixtures(report, name, arch, expected):
     found = {}
     for each in report(FIXTURES / name, arch)["diagnostics"]:
@@ -227,6 +228,7 @@ def test_too_much_shared_memory_keeps_the_figures(report):
     assert [(each["line"], each["severity"]) for each in found["diagnostics"]] == [(4, "error")]
 
 
+@pytest.mark.long
 def test_under_separate_compilation_what_a_callee_saves_is_counted_in_its_caller(report, put):
     found = report(file := put("callee_spills.cu"), ARCH, ["-rdc=true"])
     spilled = int(re.search(r"_Z5pathsi\n.*frame, (\d+) bytes", Plain(file, flags=["-rdc=true"]).log)[1])

@@ -40,6 +40,7 @@ def check(report, put):
 
 
 @pytest.mark.core
+@pytest.mark.long
 def test_sizes_fail_only_when_certain(check):
     check(
         WIDE

@@ -129,6 +129,7 @@ def test_diff_follows_a_header_and_names_only_what_changed(cli, put, project):
     assert "no revision nope" in cli("diff", "--base", "nope", status=2).stderr
 
 
+@pytest.mark.long
 def test_diff_sees_any_ending_a_turned_link_and_a_new_header(cli, put, project):
     factors = {
         "ending": '#include "factor.def"',

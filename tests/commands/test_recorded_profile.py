@@ -2,9 +2,12 @@
 
 from pathlib import Path
 
+import pytest
+
 DATA = Path(__file__).parent.parent / "data"
 
 
+@pytest.mark.long
 def test_it_has_figures_where_the_static_ones_are_unknown(put, report):
     file = put("src/profiled.cu", (DATA / "profiled.cu").read_text())
     found = report(file, "sm_90", (), "--profile", DATA / "profiled.ncu-rep")

@@ -48,9 +48,10 @@ def test_every_fixture_has_the_figures_or_the_error_of_plain_nvcc(report, put, p
             assert marked_bytes(sass, "LDL") == max(0, kernel["spill_loads"])
 
 
-@pytest.mark.parametrize("flags", [[], ["-rdc=true"], pytest.param(["-G"], marks=pytest.mark.long)])
+@pytest.mark.parametrize("flags", [[], ["-rdc=true"], ["-G"]])
 @pytest.mark.core
 @pytest.mark.live
+@pytest.mark.long
 def test_plain_nvcc_gives_the_same_report_as_the_staged_pipeline(lean_headers, unlinked, report, put, flags):
     file = put(
         "both.cu", (FIXTURES / "spill_or_array.cu").read_text() + (FIXTURES / "callee_spills.cu").read_text()
@@ -63,6 +64,7 @@ def test_plain_nvcc_gives_the_same_report_as_the_staged_pipeline(lean_headers, u
 
 @pytest.mark.core
 @pytest.mark.live
+@pytest.mark.long
 def test_live_registers_never_exceed_the_count_and_survive_a_neighbour_with_255(lean_headers, report, put):
     file = put(
         "two.cu",

@@ -98,6 +98,7 @@ def test_an_error_names_its_cure(report, put, text, flag):
     assert (smem(found), found["notes"]) == ([8], [f"These flags are guessed: {flag}."])
 
 
+@pytest.mark.long
 def test_an_extended_lambda(report, put, monkeypatch):
     monkeypatch.delenv("NVCC_APPEND_FLAGS")
     text = "template <class F> __global__ void k(F f) { f(); }\n"

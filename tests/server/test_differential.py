@@ -89,6 +89,7 @@ def assert_equals_plain(editor, project, folder, with_sass):
 @pytest.mark.parametrize("seed", [pytest.param(0, marks=pytest.mark.core), *range(1, SEEDS)])
 @pytest.mark.live
 @pytest.mark.batches
+@pytest.mark.long
 def test_random_edits(empty_cache, unlinked, start, put, project, tmp_path, request, seed):
     if seed % 10 != 9:
         request.getfixturevalue("lean_headers")

@@ -190,6 +190,7 @@ def test_loops_say_only_what_is_established(start, put):
 
 
 @pytest.mark.live
+@pytest.mark.long
 def test_the_peak_is_found_at_255_registers(start, put):
     file = put("too_many_registers.cu")
     editor = start(file)

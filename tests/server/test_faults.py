@@ -32,6 +32,7 @@ def state(editor, file):
         ("nvdisasm", "echo garbage; exit 0"),
     ],
 )
+@pytest.mark.long
 def test_a_tool_that_fails(rigged, start, put, tool, fault, monkeypatch):
     monkeypatch.setattr("cuda_lsp.workspace.scheduler._RETRY_SECONDS", [0.3])
     file = put("a.cu", KERNEL)
@@ -184,6 +185,7 @@ def test_killed_held_compilers_cost_only_time(figures_only, start, put):
 
 
 @pytest.mark.parametrize("ending", ["shutdown", "closed pipe", "kill"])
+@pytest.mark.long
 def test_nothing_outlives_the_server(rigged, start, put, ending):
     editor = start(put("host_only.cu"), stdio=True)
     rigged.fault("ptxas", "sleep 600")

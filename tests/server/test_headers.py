@@ -15,6 +15,7 @@ def lens_title(editor, file):
 
 
 @pytest.mark.batches
+@pytest.mark.long
 def test_a_header_alone_shows_its_units_instances_with_unsaved_text(start, put, tmp_path):
     header, unit = put("tile.cuh"), put("tile_instances.cu")
     editor = start(header, settings={"archs": ["sm_90", "sm_86"]})
