@@ -8,7 +8,7 @@ import psutil
 
 from benchmarks import generated
 from benchmarks.run import settle
-from tests.editor import Editor
+from tests.editor import Editor, ServerProcess
 
 SIZES = {"kernels": 100, "instances": 200, "lines": 500, "database entries": 2000}
 
@@ -23,7 +23,8 @@ def measure(kind, count, nvcc):
         file.write_text(
             generated.kernels(1) if kind == "database entries" else getattr(generated, kind)(count)
         )
-        with Editor(folder, {"nvcc": nvcc, "archs": ["sm_86"]}, env={"CUDA_LSP_CACHE": name}) as editor:
+        process = ServerProcess(folder, {"CUDA_LSP_CACHE": name})
+        with Editor(folder, {"nvcc": nvcc, "archs": ["sm_86"]}, server=process) as editor:
             server = psutil.Process(editor.process.pid)
             seconds, memory = sum(server.cpu_times()[:2]), server.memory_info().rss
             editor.open(file)
