@@ -8,6 +8,7 @@ import psutil
 
 from benchmarks import generated
 from benchmarks.run import settle
+from cuda_lsp.backends.toolchain import find_nvcc
 from tests.editor import Editor, ServerProcess
 
 SIZES = {"kernels": 100, "instances": 200, "lines": 500, "database entries": 2000}
@@ -28,11 +29,13 @@ def measure(kind, count, nvcc):
             server = psutil.Process(editor.process.pid)
             seconds, memory = sum(server.cpu_times()[:2]), server.memory_info().rss
             editor.open(file)
+            editor.idle()
             settle(editor)
             lines = editor.texts[file].split("\n")
             lines[::10] = [line.replace("(p", "((p)").replace("p[N]", "p[N * 2]") for line in lines[::10]]
             editor.edit(file, "\n".join(lines))
             editor.hints(file)
+            editor.idle()
             settle(editor)
             assert editor.status(file)["state"] == "current", editor.status(file)
             return sum(server.cpu_times()[:2]) - seconds, (server.memory_info().rss - memory) / 2**20
@@ -41,7 +44,7 @@ def measure(kind, count, nvcc):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nvcc")
-    nvcc = parser.parse_args().nvcc
+    nvcc = find_nvcc(parser.parse_args().nvcc)[0]
     print("| Input | Sizes | Time | Memory |\n|---|---|---|---|")
     for kind, count in SIZES.items():
         small, large = measure(kind, count, nvcc), measure(kind, count * 10, nvcc)
