@@ -10,11 +10,11 @@ spreads to exactly the places where liveness is unknown.
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from operator import or_
 from typing import NamedTuple
 
-from cuda_lsp.isa.instruction import Instruction
+from cuda_lsp.isa.instruction import Instruction, Mnemonic
 from cuda_lsp.isa.opcode import Flow
 from cuda_lsp.isa.operands import File, Predicate, Register, registers_in
 from cuda_lsp.isa.routine import MachineRoutine
@@ -113,12 +113,7 @@ class Transfers:
             uses, kills, writes, _ = self._summary(callee)
             conditions = {register for each in instruction.operands for register in registers_in(each)}
             return Transfer(uses | mask_of(conditions), 0 if conditions else kills, writes, instruction.guard)
-        defined, used = instruction.defs, instruction.uses
-        if defined is None or used is None:
-            return _UNKNOWN
-        hidden = MARKS[File.UNIFORM] if instruction.has_hidden_descriptor else 0
-        written = mask_of(defined)
-        return Transfer(mask_of(used) | hidden, written, written, instruction.guard)
+        return _own_transfer(instruction.text, instruction.mnemonic)
 
     def _summary(self, routine: MachineRoutine) -> Transfer:
         if routine not in self._summaries:
@@ -133,6 +128,17 @@ class Transfers:
                 survivors = self.live(routine, ALL_REGISTERS)[routine.span.start].before
                 self._summaries[routine] = Transfer(uses, writes & ~survivors, writes)
         return self._summaries[routine]
+
+
+@lru_cache(maxsize=1 << 14)
+def _own_transfer(text: str, mnemonic: Mnemonic) -> Transfer:
+    instruction = Instruction(0, text, mnemonic)
+    defined, used = instruction.defs, instruction.uses
+    if defined is None or used is None:
+        return _UNKNOWN
+    hidden = MARKS[File.UNIFORM] if instruction.has_hidden_descriptor else 0
+    written = mask_of(defined)
+    return Transfer(mask_of(used) | hidden, written, written, instruction.guard)
 
 
 def _live_in_block(transfers: Mapping[int, Transfer], span: range, after: int) -> Iterator[tuple[int, Live]]:

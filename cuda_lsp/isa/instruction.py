@@ -65,7 +65,8 @@ def parse_mnemonic(text: str) -> Mnemonic:
 class _Decoded(Struct, frozen=True, gc=False):
     guard: Predicate | None
     operands: tuple[Operand, ...]
-    results: int | None  # how many operands are written
+    results: tuple[Operand, ...] | None = None
+    sources: tuple[Operand, ...] | None = None
 
 
 class Instruction(Struct, frozen=True, gc=False):
@@ -105,13 +106,11 @@ class Instruction(Struct, frozen=True, gc=False):
 
     @property
     def results(self) -> tuple[Operand, ...] | None:
-        decoded = _decode(self.text, self.mnemonic)
-        return None if decoded.results is None else decoded.operands[: decoded.results]
+        return _decode(self.text, self.mnemonic).results
 
     @property
     def sources(self) -> tuple[Operand, ...] | None:
-        decoded = _decode(self.text, self.mnemonic)
-        return None if decoded.results is None else decoded.operands[decoded.results :]
+        return _decode(self.text, self.mnemonic).sources
 
     @property
     def target(self) -> Label | Symbol | None:
@@ -197,13 +196,12 @@ def _decode(text: str, mnemonic: Mnemonic) -> _Decoded:
     if opcode.writes is Writes.TEXELS:
         found = widths.texture(opcode.name, mnemonic.modifiers, operands)
     if not isinstance(guard, Predicate | None):
-        return _Decoded(None, tuple(operands), None)
+        return _Decoded(None, tuple(operands))
     if found is None or Unparsed in map(type, operands):
-        return _Decoded(guard, tuple(operands), None)
+        return _Decoded(guard, tuple(operands))
     results = _count_results(opcode.writes, operands)
-    return _Decoded(
-        guard, tuple(operands if found is widths.SINGLE else _widen(operands, results, found)), results
-    )
+    whole = tuple(operands if found is widths.SINGLE else _widen(operands, results, found))
+    return _Decoded(guard, whole, whole[:results], whole[results:])
 
 
 def _count_results(writes: Writes, operands: Sequence[Operand]) -> int:

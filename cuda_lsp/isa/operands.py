@@ -174,13 +174,14 @@ def widened(operand: Operand, width: int) -> Operand:
     return operand
 
 
-def registers_in(operand: Operand | int | None) -> list[Register]:
+@lru_cache(maxsize=1 << 14)
+def registers_in(operand: Operand | int | None) -> tuple[Register, ...]:
     """Every register that the operand spans or forms its address from."""
     match operand:
         case RegisterOperand(file, int(number), width) if file is not File.BARRIER:
-            return [Register(file, each) for each in range(number, number + width)]
+            return tuple(Register(file, each) for each in range(number, number + width))
         case Predicate(file, int(number)):
-            return [Register(file, number)]
+            return (Register(file, number),)
         case Memory():
             return (
                 registers_in(operand.base) + registers_in(operand.uniform) + registers_in(operand.descriptor)
@@ -189,7 +190,7 @@ def registers_in(operand: Operand | int | None) -> list[Register]:
             return registers_in(operand.bank) + registers_in(operand.index)
         case Descriptor():
             return registers_in(operand.register)
-    return []
+    return ()
 
 
 def _parse(text: str) -> Operand:

@@ -6,6 +6,7 @@ so the same Code serves a kernel wherever its text has moved.
 
 import zlib
 from enum import StrEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
@@ -180,10 +181,15 @@ class Code(Struct, frozen=True):
         return sum(routine.instructions for routine in self.routines)
 
     def listing(self) -> Listing:
-        return msgspec.msgpack.decode(zlib.decompress(self.packed_listing), type=Listing)
+        return _listing(self.packed_listing)
 
     def ptx(self) -> PtxBlocks:
         return msgspec.msgpack.decode(zlib.decompress(self.packed_ptx), type=PtxBlocks)
+
+
+@lru_cache(maxsize=1)  # one analysis after another asks for it
+def _listing(packed: bytes) -> Listing:
+    return msgspec.msgpack.decode(zlib.decompress(packed), type=Listing)
 
 
 def pack(value: object) -> bytes:

@@ -161,3 +161,17 @@ void run(float* p) { k<<<8192, 128>>>(p, 50257); }
     )
     [access] = report(file)["kernels"][0]["accesses"]
     assert (access["cost"], access["ideal"]) == (pytest.approx(4.9, 0.01), 4)
+
+
+def test_passes_that_start_alike_make_no_figure_where_later_ones_differ(lean_headers, report, put):
+    file = put(
+        "a.cu",
+        """__global__ void __launch_bounds__(32) k(volatile float* p, int n) {
+  __shared__ volatile float s[4096];
+  _Pragma("unroll 1") for (int j = 0; j < n; ++j) p[threadIdx.x << (j >> 2)] = 0;
+  _Pragma("unroll 1") for (int j = 0; j < n; ++j) s[(threadIdx.x << (j >> 2)) + j] = 0;
+  _Pragma("unroll 1") for (int j = 0; j < n; ++j) s[threadIdx.x * 2 + j] = 0;
+}
+""",
+    )
+    assert [each["cost"] for each in report(file)["kernels"][0]["accesses"]] == [None, None, 2]

@@ -6,15 +6,17 @@ carry is worked out only if it is taken. A form that is not known here raises Un
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import attrgetter
 
 import numpy as np
 
-from cuda_lsp.analysis.lanes.values import WORD, Table
+from cuda_lsp.analysis.lanes.values import WORD, ZERO, Table
 from cuda_lsp.isa.instruction import Instruction
 from cuda_lsp.isa.operands import Constant, Operand, RegisterOperand
 
 type Semantics = Callable[[Instruction, Sequence[Table]], Iterable[Table]]
 
+_SIZE = attrgetter("size")
 _COMPARISONS: frozendict[str, np.ufunc] = frozendict(
     LT=np.less, LE=np.less_equal, GT=np.greater, GE=np.greater_equal, EQ=np.equal, NE=np.not_equal
 )
@@ -60,19 +62,23 @@ def _signed(value: Table) -> Table:
 
 def _term(operand: Operand, value: Table, ones: int = WORD) -> Table:
     """A negation keeps its carry, as the adder's does."""
-    if isinstance(operand, RegisterOperand | Constant) and (operand.negated or operand.inverted):
+    if isinstance(operand, (RegisterOperand, Constant)) and (operand.negated or operand.inverted):
         value = (value ^ ones) + int(operand.negated)
     return value
 
 
-def _terms(instruction: Instruction, values: Sequence[Table], ones: int = WORD) -> list[Table]:
+def _terms(instruction: Instruction, values: Sequence[Table], ones: int = WORD) -> Sequence[Table]:
+    if "-" not in instruction.text and "~" not in instruction.text:
+        return values
     return [_term(each, value, ones) for each, value in zip(instruction.sources or (), values, strict=True)]
 
 
-def _sum(first: Table, others: Sequence[Table]) -> Table:
+def _sum(terms: Iterable[Table]) -> Table:
     """The small ones first, so that the whole table is added to as seldom as can be."""
-    smallest, *larger = sorted([first, *others], key=lambda each: each.size)
-    return sum(larger, smallest)
+    smallest, *larger = sorted(terms, key=_SIZE)
+    for each in larger:
+        smallest = each if smallest is ZERO.bits else smallest if each is ZERO.bits else smallest + each
+    return smallest
 
 
 def _only(instruction: Instruction, *allowed: str) -> None:
@@ -82,8 +88,7 @@ def _only(instruction: Instruction, *allowed: str) -> None:
 
 def _add(instruction: Instruction, values: Sequence[Table]) -> Iterator[Table]:
     _only(instruction, "X", "64", "U32", "S32")
-    first, *others = _terms(instruction, values, -1 if "64" in instruction.modifiers else WORD)
-    yield (total := _sum(first, others))
+    yield (total := _sum(_terms(instruction, values, -1 if "64" in instruction.modifiers else WORD)))
     yield total > WORD
     yield total >> 33 > 0
 
@@ -93,10 +98,10 @@ def _multiply_add(instruction: Instruction, values: Sequence[Table]) -> Iterator
     modifiers, sources = instruction.modifiers, instruction.sources or ()
     a, b = _term(sources[0], values[0]), _term(sources[1], values[1])
     if "WIDE" not in modifiers and "HI" not in modifiers:
-        yield _sum(a * b, _terms(instruction, values)[2:])
+        yield _sum([a * b, *_terms(instruction, values)[2:]])
         return
     product = (a & WORD) * (b & WORD) if "U32" in modifiers else _signed(a) * _signed(b)
-    total = _sum(product, _terms(instruction, values, -1)[2:])
+    total = _sum([product, *_terms(instruction, values, -1)[2:]])
     yield total >> 32 if "HI" in modifiers else total
     yield total.view(np.uint64) < product.view(np.uint64)
 
@@ -111,7 +116,7 @@ def _shift_add(instruction: Instruction, values: Sequence[Table]) -> Iterator[Ta
     else:
         whole = _signed(low) if "SX32" in modifiers else rest.pop(0) << 32 | low
         shifted = whole << rest.pop(0) >> 32
-    yield (total := _sum(_term(sources[0], shifted & WORD), [_term(sources[1], addend), *rest]))
+    yield (total := _sum([_term(sources[0], shifted & WORD), _term(sources[1], addend), *rest]))
     yield total > WORD
 
 

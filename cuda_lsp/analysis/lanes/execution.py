@@ -2,12 +2,15 @@
 
 import itertools
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from cuda_lsp.analysis.architectures import WARP_SIZE
 from cuda_lsp.analysis.lanes.arithmetic import SEMANTICS, Unsupported, compare
+from cuda_lsp.analysis.lanes.reading import Reader
 from cuda_lsp.analysis.lanes.samples import Samples
 from cuda_lsp.analysis.lanes.slicing import is_traced, slot_locations
 from cuda_lsp.analysis.lanes.values import (
@@ -22,9 +25,13 @@ from cuda_lsp.analysis.lanes.values import (
     TRUE,
     UNKNOWN,
     WORD,
+    ZERO,
     Guarded,
     Lanes,
+    Registers,
+    Table,
     Truth,
+    Value,
     as_truth,
     chosen,
     constant,
@@ -44,112 +51,72 @@ from cuda_lsp.isa.operands import (
     Operand,
     Predicate,
     RegisterOperand,
-    SpecialRegister,
-    Symbol,
 )
 
-type Value = Lanes | Truth
-type Registers = dict[int, Value]  # by location; one that is missing is unknown
-
 _COPIES = frozenset({"MOV", "S2R", "S2UR", "CS2R", "CS2UR", "LDC", "LDCU", "ULDC"})
+_LINEAR = _COPIES | {"IADD", "IADD3", "VIADD", "IMAD", "LEA", "R2UR", "ISETP", "PLOP3", "HFMA2"}
 _COMBINATIONS = frozendict(AND=0xC0, OR=0xFC, XOR=0x3C)
+
+type _Results = Callable[[Registers], Registers]
+
+
+class Step(NamedTuple):
+    """An instruction, decoded once for all passes of its loops."""
+
+    instruction: Instruction
+    guard: Predicate | None
+    wanted: list[int]  # the locations that it writes and that are needed
+    results: _Results
+    is_linear: bool
+
+
+class _Target(NamedTuple):
+    location: int
+    width: int  # 0 for a predicate
 
 
 class Executor:
     def __init__(self, samples: Samples) -> None:
-        self._samples = samples
-        self._guard: tuple[Value | None, bool] | None = None
+        self._samples, self.reader = samples, Reader(samples)
 
-    def enter(self, instruction: Instruction, registers: Registers) -> Truth | None:
-        """Its guard. Until the next call, registers are read as the lanes that pass it see them."""
-        self._guard = None
-        if (guard := instruction.guard) is None:
-            return None
-        test = self.truth(guard, registers)
-        self._guard = registers.get(bit_of(guard.file, guard.number or 0)), guard.negated
-        return test
+    def decode(self, instruction: Instruction, wanted: int) -> Step:
+        return Step(
+            instruction,
+            instruction.guard,
+            [*bits_of(wanted)],
+            self._results_of(instruction, wanted),
+            _is_linear(instruction),
+        )
 
-    def get(self, registers: Registers, location: int) -> Value:
-        value = registers.get(location, UNKNOWN)
-        if (seen := value.guarded) and self._guard and seen.predicate is self._guard[0]:
-            return seen.value if seen.negated == self._guard[1] else value
-        return value
-
-    def run(self, instruction: Instruction, wanted: int, registers: Registers) -> None:
-        """`wanted` has the locations that it writes and that are needed."""
-        test = self.enter(instruction, registers)
+    def run(self, step: Step, registers: Registers) -> bool:
+        """Whether it made a value that need not change by the same step in each pass of a loop."""
+        instruction, guard, wanted, results_from, is_linear = step
+        test = self.reader.enter(guard, registers)
         try:
-            results = self._results(instruction, registers)
+            results = results_from(registers)
         except Unsupported:
             results = {}
-        for location in bits_of(wanted):
-            results[location] = results.get(location) or self._unknown(instruction, registers)
-        for location in bits_of(wanted):
+        for location in wanted:
+            if location not in results:
+                results[location] = self._unknown(instruction, registers)
+        for location in wanted:
             new = results[location]
             # A register that was never written is needed only where the guard holds.
-            if test and self._guard and (old := registers.get(location)):
-                predicate, negated = self._guard
+            if test and self.reader.guard and (old := registers.get(location)):
+                predicate, negated = self.reader.guard
                 if old.guarded and old.guarded.predicate is predicate and old.guarded.negated != negated:
                     old = old.guarded.value
                 merged = self._select(test, new, old, instruction.address)
                 merged.guarded, new = Guarded(predicate, negated, new), merged
             registers[location] = new
-
-    def truth(self, predicate: Predicate, registers: Registers) -> Truth:
-        value = (
-            TRUE
-            if predicate.number is None
-            else as_truth(self.get(registers, bit_of(predicate.file, predicate.number)))
-        )
-        return value.negated() if predicate.negated else value
-
-    def address(self, operand: Memory, registers: Registers) -> Lanes:
-        """Without its constant offset."""
-        base, uniform = (
-            self.read(each, 1, registers) if each else constant(0) for each in (operand.base, operand.uniform)
-        )
-        if base.bits is None or uniform.bits is None:
-            return Lanes(None, base.on | uniform.on)
-        if operand.uniform is None and operand.scale == 1:
-            return base
-        return Lanes(base.bits * operand.scale + uniform.bits, base.on | uniform.on)
-
-    def read(self, operand: Operand, width: int, registers: Registers) -> Lanes:
-        match operand:
-            case RegisterOperand(number=None):
-                return constant(0)
-            case RegisterOperand(file, int(number)) if file is not File.BARRIER:
-                words = [
-                    self.get(registers, bit_of(file, number) + at) for at in range(min(operand.width, 2))
-                ]
-            case Immediate(int(value)):
-                return constant(value & WORD if width == 1 else (value + 2**63) % 2**64 - 2**63)
-            case Constant(bank, index, int(offset)):
-                moved = self.read(index, 1, registers) if index else constant(0)
-                if moved.bits is None or moved.bits.size > 1:
-                    return Lanes(None, DATA if varies(moved) else LOADED)
-                words = [
-                    self._samples.word(bank, offset + int(moved.bits[0, 0]) + 4 * at) for at in range(width)
-                ]
-            case SpecialRegister(name):
-                return self._samples.special(name)
-            case Symbol():  # the linker's address of a variable
-                return (
-                    self._samples.word(4, hash(operand.name) & WORD) if operand.part != "hi" else constant(0)
-                )
-            case _:
-                return UNKNOWN
-        low, high = words[0], words[-1]
-        if low.bits is None or high.bits is None or not isinstance(low, Lanes):
-            return Lanes(None, low.on | high.on)
-        return low if len(words) == 1 else Lanes(high.bits << 32 | low.bits, low.on | high.on)
+        return not is_linear and results[wanted[0]].bits is not None
 
     def _unknown(self, instruction: Instruction, registers: Registers) -> Lanes:
         """A load from one address gives all lanes one value, so a test of it splits no warp."""
         address = next((each for each in instruction.operands if isinstance(each, Memory)), None)
         opcode = instruction.opcode
         if opcode.kind is Kind.LOAD and opcode.name in ("LDG", "LDS", "LD") and address:
-            return Lanes(None, DATA if varies(self.address(address, registers)) else LOADED)
+            return Lanes(None, DATA if varies(self.reader.address(address, registers)) else LOADED)
         is_uniform = opcode.uniform_of or opcode.name in (
             "VOTE",
             "VOTEU",
@@ -164,61 +131,65 @@ class Executor:
             return Lanes(None, LOADED)
         return UNKNOWN
 
-    def _results(self, instruction: Instruction, registers: Registers) -> Registers:
+    def _results_of(self, instruction: Instruction, wanted: int) -> _Results:
+        reader = self.reader
         if instruction.is_spill:
             pairs = slot_locations(instruction)
             moves = pairs if instruction.opcode.kind is Kind.LOAD else [(slot, each) for each, slot in pairs]
-            return {target: self.get(registers, source) for target, source in moves}
+            return lambda registers: {target: reader.get(source, registers) for target, source in moves}
         name = instruction.opcode.uniform_of or instruction.opcode.name
         sources, results, widths = instruction.sources, instruction.results, instruction.mnemonic.widths
         if sources is None or not results or widths is None:
-            raise Unsupported
+            return lambda _: {}
         if name in ("R2P", "UR2UP"):
-            return self._predicates_from(instruction, registers)
+            return partial(self._predicates_from, instruction)
         if name in _COPIES:
-            return self._copied(instruction, results[0], sources[0], registers)
+            return self._copy(instruction, results[0], sources[0])
         sizes = itertools.chain(widths.sources, itertools.repeat(1))
-        values = [
-            self.truth(each, registers)
-            if isinstance(each, Predicate)
-            else self.read(each, next(sizes), registers)
+        reads: list[Callable[[Registers], Value]] = [
+            partial(reader.truth, each) if isinstance(each, Predicate) else reader.of(each, next(sizes))
             for each in (sources if is_traced(instruction) else ())
         ]
-        found: Registers = {}
-        for operand, value in zip(results, self._compute(name, instruction, values, registers), strict=False):
-            _store(operand, value, found)
-        return found
+        targets = [*map(_target, results)]
+        while targets and not (targets[-1] and wanted >> targets[-1].location & 3):
+            targets.pop()
+        is_arithmetic = name in SEMANTICS and instruction.modifiers != ("MOV", "U32")
 
-    def _copied(
-        self, instruction: Instruction, result: Operand, source: Operand, registers: Registers
-    ) -> Registers:
-        if (
-            not isinstance(result, RegisterOperand)
-            or result.number is None
-            or (instruction.access_bits or 32) < 32
-        ):
-            raise Unsupported
-        first, found = bit_of(result.file, result.number), dict[int, Value]()
+        def results_from(registers: Registers) -> Registers:
+            values = [read(registers) for read in reads]
+            if is_arithmetic:
+                return _stored(targets, _computed(name, instruction, values))
+            return _stored(targets, self._compute(name, instruction, values, registers))
+
+        return results_from
+
+    def _copy(self, instruction: Instruction, result: Operand, source: Operand) -> _Results:
+        target = _target(result)
+        if not (target and target.width) or (instruction.access_bits or 32) < 32:
+            return lambda _: {}
         if isinstance(source, Constant) and isinstance(source.offset, int):
-            for at in range(result.width):
-                word = Constant(source.bank, source.index, source.offset + 4 * at)
-                found[first + at] = self.read(word, 1, registers)
-        else:
-            _store(result, self.read(source, result.width, registers), found)
-        return found
+            words = {
+                target.location + at: self.reader.of(
+                    Constant(source.bank, source.index, source.offset + 4 * at)
+                )
+                for at in range(target.width)
+            }
+            return lambda registers: {location: read(registers) for location, read in words.items()}
+        read = self.reader.of(source, target.width)
+        return lambda registers: _stored([target], [read(registers)])
 
     def _compute(
         self, name: str, instruction: Instruction, values: list[Value], registers: Registers
-    ) -> Sequence[Value]:
+    ) -> Iterable[Value]:
         match name, values:
-            case "IMAD", [_, _, value] if instruction.modifiers == ("MOV", "U32"):
+            case "IMAD", [_, _, value]:  # IMAD.MOV.U32
                 return [value]
             case "SEL", [one, other, Truth() as test]:
                 return [self._select(test, one, other, instruction.address)]
             case "ISETP", [Lanes() as a, Lanes() as b, Truth() as other, *low]:
                 test = _comparison(instruction, a, b, as_truth(low[0]) if low else None)
                 table = next(_COMBINATIONS[each] for each in instruction.modifiers if each in _COMBINATIONS)
-                return [_combined(table, each, other, TRUE) for each in (test, test.negated())]
+                return (_combined(table, test.negated() if at else test, other, TRUE) for at in (0, 1))
             case "FSETP", [Lanes() as a, Lanes() as b, Truth() as other] if "AND" in instruction.modifiers:
                 return [
                     _combined(0xC0, judged(None, DATA if varies(a) or varies(b) else LOADED), other, TRUE)
@@ -238,7 +209,7 @@ class Executor:
                 return [exact(np.arange(self._samples.threads)[None, :] % WARP_SIZE == 0, 0)]
             case "HFMA2", _ if "-RZ, RZ, " in instruction.text:
                 return [_packed_halves(instruction)]
-        return _computed(name, instruction, values)
+        raise Unsupported
 
     def _select(self, test: Truth, one: Value, other: Value, seed: int) -> Value:
         if isinstance(one, Truth) or isinstance(other, Truth):
@@ -270,14 +241,14 @@ class Executor:
         file = File.PREDICATE if instruction.opcode.name == "P2R" else File.UNIFORM_PREDICATE
         bits, on = value.bits, value.on
         for number in bits_of(mask & 0x7F):
-            truth = self.truth(Predicate(file, number), registers)
+            truth = self.reader.truth(Predicate(file, number), registers)
             bits = None if bits is None else bits & ~(1 << number) | truth.may_hold.astype(np.int64) << number
             on |= truth.on
         return Lanes(None if on & DATA else bits, on)
 
     def _predicates_from(self, instruction: Instruction, registers: Registers) -> Registers:
         source = instruction.operands[1]
-        value = self.read(source, 1, registers)
+        value = self.reader.of(source)(registers)
         suffixes = source.suffixes if isinstance(source, RegisterOperand) else ()
         bits = None if value.bits is None else value.bits >> 8 * int(suffixes[0][1] if suffixes else 0)
         return {
@@ -286,43 +257,73 @@ class Executor:
         }
 
 
-def _store(operand: Operand, value: Value, registers: Registers) -> None:
-    match operand:
+def _is_linear(instruction: Instruction) -> bool:
+    name = instruction.opcode.uniform_of or instruction.opcode.name
+    if name == "SHF":  # to the left by a constant, or the sign of a 64-bit index
+        return " RZ, 0x1f," in instruction.text.replace("URZ", "RZ") or (
+            "L" in instruction.modifiers and isinstance(instruction.operands[2], Immediate)
+        )
+    return name in _LINEAR or instruction.is_spill
+
+
+@lru_cache(maxsize=4096)
+def _target(result: Operand) -> _Target | None:
+    match result:
         case Predicate(file, int(number)):
-            registers[bit_of(file, number)] = as_truth(value)
+            return _Target(bit_of(file, number), 0)
         case RegisterOperand(file, int(number), width) if file is not File.BARRIER:
-            for at in range(min(width, 2)):
-                bits = value.bits if width == 1 or value.bits is None else value.bits >> 32 * at & WORD
-                registers[bit_of(file, number) + at] = value if width == 1 else Lanes(bits, value.on)
+            return _Target(bit_of(file, number), width)
+    return None
 
 
-def _computed(name: str, instruction: Instruction, values: Sequence[Value]) -> list[Value]:
-    if name not in SEMANTICS:
-        raise Unsupported
+def _stored(targets: Iterable[_Target | None], values: Iterable[Value]) -> Registers:
+    """Values beyond the last target are not worked out."""
+    found: Registers = {}
+    for target, value in zip(targets, values, strict=False):
+        if target is None:
+            continue
+        location, width = target
+        if width < 2:
+            found[location] = value if width else as_truth(value)
+        elif value.bits is None:
+            found[location] = found[location + 1] = Lanes(None, value.on)
+        else:
+            found[location] = Lanes(value.bits & WORD, value.on)
+            found[location + 1] = Lanes(value.bits >> 32 & WORD, value.on)
+    return found
+
+
+def _computed(name: str, instruction: Instruction, values: Sequence[Value]) -> Iterator[Value]:
     on, tables = 0, []
     for each in values:
         on |= each.on
         if each.bits is not None:
             tables.append(each.bits)
-    results = instruction.results or ()
     if len(tables) < len(values):
-        return [Lanes(None, on)] * len(results)
+        return itertools.repeat(Lanes(None, on))
     on = on & ~EITHER | QUOTIENT * (name == "I2F")
-    if name == "IMAD" and any(values[at].on & ARGUMENT and _varies(values[1 - at]) for at in (0, 1)):
+    if (
+        name == "IMAD"
+        and not on & STRIDE
+        and any(values[at].on & ARGUMENT and _varies(values[1 - at]) for at in (0, 1))
+    ):
         on |= STRIDE
     if name in ("MUFU", "F2I") and not on & QUOTIENT:
-        return [Lanes(None, on | (DATA if any(map(_varies, values)) else LOADED))]
+        return iter([Lanes(None, on | (DATA if any(map(_varies, values)) else LOADED))])
     if on & ARGUMENT and _is_bit_pattern(name, values):
         on |= PATTERN
-    found: list[Value] = []
-    for operand, bits in zip(results, SEMANTICS[name](instruction, tables), strict=False):
-        if isinstance(operand, Predicate):
-            found.append(judged(bits, on | DATA * bool(on & PATTERN)) if name == "LOP3" else exact(bits, on))
-        else:
-            found.append(
-                Lanes(bits if isinstance(operand, RegisterOperand) and operand.width > 1 else bits & WORD, on)
-            )
-    return found
+    return map(
+        partial(_value, name, on),
+        instruction.results or (),
+        SEMANTICS[name](instruction, tables),
+        strict=False,
+    )
+
+
+def _value(name: str, on: int, result: Operand, bits: Table) -> Value:
+    if isinstance(result, Predicate):
+        return judged(bits, on | DATA * bool(on & PATTERN)) if name == "LOP3" else exact(bits, on)
+    return Lanes(bits if isinstance(result, RegisterOperand) and result.width > 1 else bits & WORD, on)
 
 
 def _varies(value: Value) -> bool:
@@ -344,7 +345,7 @@ def _comparison(instruction: Instruction, a: Lanes, b: Lanes, low: Truth | None)
     bits = None if a.bits is None or b.bits is None else compare(instruction, a.bits, b.bits)
     if low and bits is not None:
         bits = None if low.bits is None else np.where(a.bits == b.bits, low.bits, bits)
-    if on & PATTERN and instruction.modifiers[0] == "GE" and b is constant(0):
+    if on & PATTERN and instruction.modifiers[0] == "GE" and b is ZERO:
         on &= ~PATTERN  # a signed division finds its sign by an XOR
     elif on & PATTERN and (varies(a) or varies(b)):
         return judged(None, on | DATA)

@@ -4,8 +4,8 @@ Each path has its own registers and its own active lanes, and paths are joined w
 rests on an unknown is taken both ways. Where that unknown is each lane's own data, it is not known which
 lanes are active until the two ways have met again.
 
-A loop is run to its end where that is known and near, and else for a few passes: fewer still if each makes
-the same requests as the one before.
+A loop is run to its end where that is known and near, and else for a few passes: fewer still if its
+arithmetic is linear and each pass makes the same requests as the one before.
 """
 
 from collections.abc import Callable, Collection, Iterator
@@ -13,10 +13,10 @@ from functools import cache
 
 from msgspec import Struct
 
-from cuda_lsp.analysis.lanes.execution import Executor, Registers
+from cuda_lsp.analysis.lanes.execution import Executor, Step
 from cuda_lsp.analysis.lanes.samples import Samples
 from cuda_lsp.analysis.lanes.slicing import address_slice
-from cuda_lsp.analysis.lanes.values import BLOCK, DATA, TRUE, Table, Truth, as_truth, chosen
+from cuda_lsp.analysis.lanes.values import BLOCK, DATA, TRUE, Registers, Table, Truth, as_truth, chosen
 from cuda_lsp.isa.dataflow import bits_of
 from cuda_lsp.isa.function import MachineFunction
 from cuda_lsp.isa.loops import NaturalLoop, find_loops
@@ -49,7 +49,9 @@ class Interpreter:
     ) -> None:
         """`slow` has the instructions on slow paths, which are not followed."""
         self._instructions, self._graph = function.instructions, function.routines[0].graph
-        self._samples, self._accesses, self.executor = samples, accesses, Executor(samples)
+        self._samples, self._accesses, self._executor = samples, accesses, Executor(samples)
+        self.reader = self._executor.reader
+        self._step = cache(self._decode)
         self._slice = address_slice(function, accesses)
         self._skipped = {
             at for at, each in enumerate(self._graph.blocks) if each.span[0] in slow and each.span[-1] in slow
@@ -91,6 +93,9 @@ class Interpreter:
     def run(self, on_access: OnAccess) -> None:
         self._on_access = on_access
         self._run_body(None, {0: Path({}, self._samples.mask)}, None)
+
+    def _decode(self, index: int) -> Step:
+        return self._executor.decode(self._instructions[index], self._slice.writes[index])
 
     def _run_body(self, loop: NaturalLoop | None, waiting: dict[int, Path], passes: Passes | None) -> None:
         """Afterwards `waiting` has the paths that go round again, or leave."""
@@ -136,8 +141,8 @@ class Interpreter:
         for index in steps:
             if index in self._accesses:
                 self._changes += self._on_access(index, path, passes)
-            if wanted := self._slice.writes.get(index):
-                self.executor.run(self._instructions[index], wanted, path.registers)
+            if index in self._slice.writes:
+                self._changes += self._executor.run(self._step(index), path.registers)
         last = self._instructions[block.span[-1]]
         if (
             block.fallthrough is not None
@@ -146,9 +151,9 @@ class Interpreter:
         ):
             yield block.fallthrough, path
             return
-        self.executor.enter(last, path.registers)
+        self.reader.enter(last.guard, path.registers)
         tests = [
-            self.executor.truth(each, path.registers)
+            self.reader.truth(each, path.registers)
             for each in (last.guard, *last.operands)
             if isinstance(each, Predicate)
         ]

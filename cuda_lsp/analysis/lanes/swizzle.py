@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from cuda_lsp.analysis.lanes.costs import INACTIVE
-from cuda_lsp.analysis.lanes.tally import request_cost
+from cuda_lsp.analysis.lanes.requests import request_cost
 from cuda_lsp.analysis.memory_model import Access, Unknown
 
 _ROW_BITS = 7  # all banks together hold 128 bytes

@@ -5,23 +5,24 @@ from collections import Counter
 import numpy as np
 from msgspec.structs import replace
 
-from cuda_lsp.analysis.architectures import SECTOR_BYTES, WARP_SIZE
+from cuda_lsp.analysis.architectures import WARP_SIZE
 from cuda_lsp.analysis.lanes import costs
 from cuda_lsp.analysis.lanes.interpreter import Interpreter, Passes, Path
+from cuda_lsp.analysis.lanes.requests import Addresses, KnownRequests, Request, granule
 from cuda_lsp.analysis.lanes.samples import Samples
 from cuda_lsp.analysis.lanes.values import (
     ARGUMENT,
     DATA,
     FIRST_WORD,
-    PATTERN,
     QUOTIENT,
     STRIDE,
     WINDOW,
-    WORD,
+    YES,
     Lanes,
+    Registers,
     Table,
 )
-from cuda_lsp.analysis.memory_model import Access, AccessKind, RequestCost, Site, Stride, Unknown
+from cuda_lsp.analysis.memory_model import Access, RequestCost, Site, Stride, Unknown
 from cuda_lsp.isa.dataflow import bits_of
 from cuda_lsp.isa.function import MachineFunction
 from cuda_lsp.isa.instruction import Instruction
@@ -32,39 +33,20 @@ _ROUNDING = 1e-9
 _ALL_ALIGNMENTS = 8  # passes of a loop
 
 
-class _Request:
-    """What one execution of an instruction costs. Instructions with the same pattern share one."""
-
-    def __init__(self, addresses: Table, site: Site, samples: int) -> None:
-        self.addresses = addresses  # warps of all samples, by lane
-        cost, ideal = request_cost(addresses, site)
-        self.excess = cost - ideal
-        sums = np.array([cost > 0, cost, ideal]).reshape(3, samples, -1).sum(axis=2)
-        self.totals: Table = sums  # requests, cost and ideal, each by sample
-        requests, all_cost, all_ideal = sums.sum(axis=1).tolist()
-        self.mean = (all_cost / requests, all_ideal / requests) if requests else None
-        self.is_serial = (
-            site.kind is AccessKind.ATOMIC and site.space is Space.SHARED and costs.has_duplicates(addresses)
-        )
-
-
 class _Record:
-    def __init__(self) -> None:
-        self.requests: dict[_Request, int] = {}
+    def __init__(self, site: Site, instruction: Instruction) -> None:
+        operand = instruction.operands[site.operand]
+        assert isinstance(operand, Memory)
+        self.site, self.operand = site, operand
+        self.offset = operand.offset if isinstance(operand.offset, int) else 0
+        self.turn = self.offset % granule(site)
+        self.form = self.turn, site.space, site.size, site.kind, site.is_matrix, operand.scale
+        self.requests: dict[Request, int] = {}
+        self.examples: dict[Request, Addresses] = {}
         self.unknown: Unknown | None = None
         self.on = 0
-        self.first: tuple[Lanes, int, Table, Passes | None] | None = None
+        self.first: tuple[Lanes, Passes | None] | None = None
         self.step: Table | None = None  # how far the address moves from one pass of its loop to the next
-
-
-def request_cost(addresses: Table, site: Site) -> tuple[Table, Table]:
-    if site.space is Space.GLOBAL:
-        return costs.sectors(addresses, site.size)
-    return (
-        costs.matrix_wavefronts(addresses, site.size // 4)
-        if site.is_matrix
-        else costs.wavefronts(addresses, site.size, is_load=site.kind is AccessKind.LOAD)
-    )
 
 
 class Tally:
@@ -76,30 +58,32 @@ class Tally:
             samples,
             function.routines[0].graph,
         )
-        self._records = {site: _Record() for site in sites}
-        self._sites: dict[int, list[Site]] = {}
-        for site in sites:
-            if site.index in function.routines[0].span:
-                self._sites.setdefault(site.index, []).append(site)
-        self._interpreter = Interpreter(function, samples, self._sites, slow)
-        self._copies: dict[int, Counter[tuple[_Request, _Request]]] = {}  # source and target
-        self._by_values: dict[object, _Request] = {}
-        self._by_registers: dict[object, tuple[Lanes, object, Table, _Request | None]] = {}
+        self._records = [_Record(site, function.instructions[site.index]) for site in sites]
+        self._at: dict[int, list[_Record]] = {}
+        for record in self._records:
+            if record.site.index in function.routines[0].span:
+                self._at.setdefault(record.site.index, []).append(record)
+        self._conditions = {index: _conditions(function.instructions[index]) for index in self._at}
+        self._interpreter = Interpreter(function, samples, self._at, slow)
+        self._copies: dict[int, Counter[tuple[Request, Request]]] = {}  # source and target
+        self._requests: KnownRequests = {}
+        # With the registers' values, which must live as long as their ids are keys.
+        self._by_registers: dict[object, tuple[Addresses, object]] = {}
         self._ran = self._interpreter.can_run
 
     def accesses(self) -> list[Access]:
         if self._ran:
             with np.errstate(all="ignore"):
                 self._interpreter.run(self._visit)
-        return [self._as_copied(self._access(site, record)) for site, record in self._records.items()]
+        return [self._as_copied(self._access(each)) for each in self._records]
 
     def _as_copied(self, access: Access) -> Access:
         """A copy can take more than each side's addresses say. Where that is unknown, they give a bound."""
-        site, sides = access.site, self._sites.get(access.site.index, [])
+        site, sides = access.site, self._at.get(access.site.index, [])
         if access.unknown or access.figure is None or len(sides) < 2:
             return access
         bound, pairs = replace(access, unknown=Unknown.COPY), self._copies.get(site.index)
-        source = self._records[next(each for each in sides if each.space is not Space.SHARED)]
+        source = next(each for each in sides if each.site.space is not Space.SHARED)
         patterns = [each.addresses for each in source.requests]
         if "BYPASS" in self._instructions[site.index].modifiers:
             if site.space is not Space.SHARED:  # only L1 merges the lanes that read one address
@@ -123,70 +107,50 @@ class Tally:
         )
 
     def _visit(self, index: int, path: Path, passes: Passes | None) -> bool:
-        instruction, executor = self._instructions[index], self._interpreter.executor
+        reader, (guard, conditions) = self._interpreter.reader, self._conditions[index]
         mask, is_doubtful, has_changed = path.mask, bool(path.doubts), False
-        executor.enter(instruction, path.registers)
-        for each in _conditions(instruction):
-            test = executor.truth(each, path.registers)
-            mask = mask if test.may_hold.all() else mask & test.may_hold
+        reader.enter(guard, path.registers)
+        for each in conditions:
+            test = reader.truth(each, path.registers)
+            mask = mask if test.may_hold is YES or test.may_hold.all() else mask & test.may_hold
             is_doubtful |= bool(test.on & DATA)
         sides = {}
-        for site in self._sites[index]:
-            record, operand = self._records[site], instruction.operands[site.operand]
-            assert isinstance(operand, Memory)
-            offset = operand.offset if isinstance(operand.offset, int) else 0
-            # Neighbouring instructions mostly differ only by their offset.
-            held = [executor.get(path.registers, location) for location in site.locations]
-            turn = offset % (SECTOR_BYTES if site.space is Space.GLOBAL else max(site.size, 4))
-            key = (
-                *map(id, held),
-                id(mask),
-                turn,
-                site.space,
-                site.size,
-                site.kind,
-                site.is_matrix,
-                operand.scale,
-            )
-            if (known := self._by_registers.get(key)) is None:
-                base = executor.address(operand, path.registers)
-                known = self._by_registers[key] = base, held, mask, self._request(base, turn, mask, site)
-            base, _, _, request = known
+        for record in self._at[index]:
+            addresses = self._addresses(record, mask, path.registers)
+            base = addresses.base
             record.on |= base.on
             if record.first is None:
-                record.first = base, offset, mask, passes
-            elif record.step is None and passes is record.first[3] and base.bits is not None:
+                record.first = base, passes
+            elif record.step is None and passes is record.first[1] and base.bits is not None:
                 record.step = None if record.first[0].bits is None else base.bits - record.first[0].bits
-            if request is None:
+            if not addresses.are_known:
                 record.unknown = Unknown.ADDRESS
-            elif is_doubtful or request.is_serial:
+            elif is_doubtful or (request := addresses.request).is_serial:
                 record.unknown = record.unknown or Unknown.LANES
             elif request.mean:
                 record.requests[request] = record.requests.get(request, 0) + 1
+                record.examples.setdefault(request, addresses)
                 has_changed |= len(record.requests) > 1
-                sides[site.space] = request
+                sides[record.site.space] = request
         if len(sides) == 2:
             self._copies.setdefault(index, Counter())[sides[Space.GLOBAL], sides[Space.SHARED]] += 1
         return has_changed
 
-    def _request(self, base: Lanes, offset: int, mask: Table, site: Site) -> _Request | None:
-        if base.bits is None or base.on & PATTERN:
-            return None
-        bits = np.add(base.bits, offset, order="C")  # so that a view by warps can change it
-        if site.space is not Space.GLOBAL:
-            bits &= WORD
-        else:  # only the place within a sector counts, so many patterns become one
-            warps = bits.reshape(-1, min(bits.shape[1], WARP_SIZE))
-            warps -= warps[:, :1] & -SECTOR_BYTES
-        addresses = np.where(mask, bits, costs.INACTIVE)
-        if len(addresses) > 1 and (addresses == addresses[:1]).all():
-            addresses = addresses[:1]
-        key = addresses.tobytes(), site.space, site.size, site.kind, site.is_matrix
-        if key not in self._by_values:
-            self._by_values[key] = _Request(addresses.reshape(-1, WARP_SIZE), site, len(addresses))
-        return self._by_values[key]
+    def _addresses(self, record: _Record, mask: Table, registers: Registers) -> Addresses:
+        """Neighbouring instructions mostly differ only by their offset."""
+        reader = self._interpreter.reader
+        held = [reader.get(location, registers) for location in record.site.locations]
+        key = *map(id, held), id(mask), record.form
+        if (known := self._by_registers.get(key)) is None:
+            base = reader.address(record.operand, registers)
+            known = self._by_registers[key] = (
+                Addresses(base, record.turn, mask, record.site, self._requests),
+                held,
+            )
+        return known[0]
 
-    def _access(self, site: Site, record: _Record) -> Access:
+    def _access(self, record: _Record) -> Access:
+        site = record.site
         is_window = bool(record.on & WINDOW) and not record.on & ARGUMENT
         if site.space is Space.GENERIC and not is_window:
             return Access(site, unknown=Unknown.SPACE)
@@ -194,15 +158,14 @@ class Tally:
         arguments = frozenset(4 * each for each in bits_of(record.on // FIRST_WORD))
         if record.unknown or not record.requests or record.first is None:
             why = record.unknown or (
-                Unknown.NOT_REACHED if self._ran and site.index in self._sites else Unknown.FLOW
+                Unknown.NOT_REACHED if self._ran and site.index in self._at else Unknown.FLOW
             )
             return Access(
                 site, unknown=why, may_be_shared=is_window, is_invariant=is_invariant, arguments=arguments
             )
-        totals = sum(
-            np.broadcast_to(each.totals, (3, self._samples.count)) * n for each, n in record.requests.items()
-        )
-        assert isinstance(totals, np.ndarray)
+        totals = np.zeros((3, self._samples.count), np.int64)
+        for each, count in record.requests.items():
+            totals += each.totals * count
         requests, cost, ideal = totals[:, totals[0] > 0].tolist()
         by_sample = [(c / r, i / r) for r, c, i in zip(requests, cost, ideal, strict=True)]
         by_pass = [each.mean for each in record.requests if each.mean]
@@ -229,7 +192,7 @@ class Tally:
             if is_wasteful
             else next(iter(record.requests))
         )
-        base, offset = record.first[:2]
+        base, example = record.first[0], record.examples[worst]
         return Access(
             site,
             figure=RequestCost(*mildest),
@@ -241,13 +204,13 @@ class Tally:
             arguments=arguments,
             warp=tuple(
                 None if each == costs.INACTIVE else each
-                for each in worst.addresses[worst.excess.argmax()].tolist()
+                for each in example.by_warp[worst.excess.argmax()].tolist()
             )
             if is_wasteful
             else (),
-            first_address=int(base.bits[0, 0]) + offset if base.bits is not None else None,
+            first_address=int(base.bits[0, 0]) + record.offset if base.bits is not None else None,
             lane_step=_lane_step(base),
-            pattern=(worst.addresses, offset - offset % max(site.size, 4))
+            pattern=(example.by_warp, record.offset - record.turn)
             if site.space is not Space.GLOBAL
             else None,
         )
@@ -281,7 +244,7 @@ class Tally:
         return Stride(None, 0, int(moving[0]) + 1, is_row_length)
 
 
-def _copy_totals(source: _Request, target: _Request, size: int) -> Table:
+def _copy_totals(source: Request, target: Request, size: int) -> Table:
     """Requests and wavefronts, by sample."""
     both = np.broadcast_arrays(
         *(each.addresses.reshape(each.totals.shape[1], -1) for each in (source, target))
@@ -292,19 +255,19 @@ def _copy_totals(source: _Request, target: _Request, size: int) -> Table:
     return totals
 
 
-def _conditions(instruction: Instruction) -> list[Predicate]:
-    """cp.async has a predicate of its own, and fills in zeros where it fails."""
+def _conditions(instruction: Instruction) -> tuple[Predicate | None, list[Predicate]]:
+    """Its guard, and all that must hold: cp.async also has a predicate, and gives zeros where it fails."""
     own = (each for each in instruction.sources or () if isinstance(each, Predicate) and registers_in(each))
-    return [*filter(None, [instruction.guard]), *own]
+    return instruction.guard, [*filter(None, [instruction.guard]), *own]
 
 
 def _agree(figures: list[tuple[float, float]], slack: int) -> bool:
     """Alignment alone adds one sector at most."""
-    return bool((np.ptp(figures, axis=0) <= slack + _ROUNDING).all())
+    return all(max(each) - min(each) <= slack + _ROUNDING for each in zip(*figures, strict=True))
 
 
 def _lane_step(base: Lanes) -> int | None:
     if base.bits is None or base.bits.shape[1] == 1:
         return None
-    steps = base.bits[:, 1] - base.bits[:, 0]
-    return int(steps[0]) if (steps == steps[0]).all() else None
+    steps: set[int] = {second - first for first, second in base.bits[:, :2].tolist()}
+    return steps.pop() if len(steps) == 1 else None

@@ -43,12 +43,16 @@ class Truth(Struct, gc=False):
         return Truth(None if self.bits is None else ~self.bits, self.on, self.may_fail, self.may_hold)
 
 
+type Value = Lanes | Truth
+type Registers = dict[int, Value]  # by location; one that is missing is unknown
+
+
 class Guarded(NamedTuple):
     """What a guarded instruction wrote. One under the same guard sees that, whatever the other lanes hold."""
 
-    predicate: Lanes | Truth | None
+    predicate: Value | None
     negated: bool
-    value: Lanes | Truth
+    value: Value
 
 
 YES, NO = np.ones((1, 1), bool), np.zeros((1, 1), bool)
@@ -59,6 +63,9 @@ UNKNOWN = Lanes(None, DATA)
 @lru_cache(maxsize=4096)
 def constant(value: int) -> Lanes:
     return Lanes(np.full((1, 1), value, np.int64))
+
+
+ZERO = constant(0)
 
 
 def exact(bits: Table, on: int) -> Truth:
@@ -85,7 +92,7 @@ def varies(value: Lanes) -> bool:
     return bool(value.on & DATA) or (value.bits is not None and bool(splits_warps(value.bits).any()))
 
 
-def chosen(where: Table, one: Lanes | Truth, other: Lanes | Truth, on: int = 0) -> Lanes | Truth:
+def chosen(where: Table, one: Value, other: Value, on: int = 0) -> Value:
     on |= one.on | other.on
     bits = (
         None if one.bits is None or other.bits is None or on & DATA else np.where(where, one.bits, other.bits)
@@ -96,5 +103,5 @@ def chosen(where: Table, one: Lanes | Truth, other: Lanes | Truth, on: int = 0) 
     return Lanes(bits, on)
 
 
-def as_truth(value: Lanes | Truth) -> Truth:
+def as_truth(value: Value) -> Truth:
     return value if isinstance(value, Truth) else Truth(None, value.on, YES, YES)

@@ -1,0 +1,82 @@
+"""One execution of a memory instruction by all warps, and what it costs.
+
+Moving all lanes of a warp by whole sectors, or by whole words of the banks, changes no cost. So a request is
+known by its addresses less that shift, and most passes of a loop and most unrolled copies share one.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from cuda_lsp.analysis.architectures import SECTOR_BYTES, WARP_SIZE
+from cuda_lsp.analysis.lanes import costs
+from cuda_lsp.analysis.lanes.values import PATTERN, WORD, Lanes, Table
+from cuda_lsp.analysis.memory_model import AccessKind, Site
+from cuda_lsp.isa.opcode import Space
+
+
+class Request:
+    def __init__(self, addresses: Table, site: Site) -> None:
+        self.addresses = addresses.reshape(-1, WARP_SIZE)  # warps of all samples, by lane
+        cost, ideal = request_cost(self.addresses, site)
+        self.excess = cost - ideal
+        # Requests, cost and ideal, each by sample.
+        self.totals: Table = np.array([cost > 0, cost, ideal]).reshape(3, len(addresses), -1).sum(axis=2)
+        requests, all_cost, all_ideal = self.totals.sum(axis=1).tolist()
+        self.mean = (all_cost / requests, all_ideal / requests) if requests else None
+        is_shared_atomic = site.kind is AccessKind.ATOMIC and site.space is Space.SHARED
+        self.is_serial = is_shared_atomic and costs.has_duplicates(self.addresses)
+
+
+type KnownRequests = dict[tuple[object, ...], Request]
+
+
+class Addresses:
+    """What the address registers hold, for the active lanes. `offset` is less than the site's granule."""
+
+    def __init__(self, base: Lanes, offset: int, mask: Table, site: Site, known: KnownRequests) -> None:
+        self.base, self._offset, self._mask, self._site, self._known = base, offset, mask, site, known
+        self.are_known = base.bits is not None and not base.on & PATTERN
+
+    @cached_property
+    def request(self) -> Request:
+        site, bits = self._site, self.base.bits
+        assert bits is not None
+        warps = bits.reshape(len(bits), -1, min(bits.shape[1], WARP_SIZE))
+        shifts = (warps[:, :, :1] + self._offset & -granule(site)) - self._offset
+        near = warps - shifts
+        form = site.space, site.size, site.kind, site.is_matrix
+        quick = near.tobytes(), near.shape, self._mask.tobytes(), self._mask.shape, form
+        if (found := self._known.get(quick)) is None:
+            table = self._of_active_lanes(near.reshape(len(bits), -1))
+            key = table.tobytes(), form
+            found = self._known[key] = self._known[quick] = self._known.get(key) or Request(table, site)
+        return found
+
+    @cached_property
+    def by_warp(self) -> Table:
+        """In shared memory they keep their shift, which tells the array and the banks."""
+        if self._site.space is Space.GLOBAL:
+            return self.request.addresses
+        assert self.base.bits is not None
+        return self._of_active_lanes(self.base.bits + self._offset).reshape(-1, WARP_SIZE)
+
+    def _of_active_lanes(self, bits: Table) -> Table:
+        """With one sample only, where all are alike."""
+        table = np.where(
+            self._mask, bits if self._site.space is Space.GLOBAL else bits & WORD, costs.INACTIVE
+        )
+        return table[:1] if len(table) > 1 and table[1:].tobytes() == table[:-1].tobytes() else table
+
+
+def granule(site: Site) -> int:
+    """The least shift that changes no cost."""
+    return SECTOR_BYTES if site.space is Space.GLOBAL else max(site.size, 4)
+
+
+def request_cost(addresses: Table, site: Site) -> tuple[Table, Table]:
+    if site.space is Space.GLOBAL:
+        return costs.sectors(addresses, site.size)
+    if site.is_matrix:
+        return costs.matrix_wavefronts(addresses, site.size // 4)
+    return costs.wavefronts(addresses, site.size, is_load=site.kind is AccessKind.LOAD)
