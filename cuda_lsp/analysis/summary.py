@@ -1,7 +1,7 @@
 """Sums a function's SASS up by inline chain."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 
 from msgspec.structs import replace
@@ -95,18 +95,19 @@ def summarize(
     )
 
 
-def with_live_registers(code: Code, live: list[int]) -> Code:
+def with_live_registers(code: Code, by_address: Mapping[int, int]) -> Code:
     listing = code.listing()
-    if len(live) < len(listing.costs) or not listing.costs:
+    if not (by_address and listing.costs):
         return code
+    live = [by_address.get(each, 0) for each in listing.addresses]
     peaks = [0] * len(code.costs)
-    for slot, count in zip(listing.costs, live, strict=False):
+    for slot, count in zip(listing.costs, live, strict=True):
         if count > peaks[slot]:
             peaks[slot] = count
     return replace(
         code,
         costs=tuple(replace(cost, live=peak) for cost, peak in zip(code.costs, peaks, strict=True)),
-        packed_listing=pack(replace(listing, live=live[: len(listing.costs)])),
+        packed_listing=pack(replace(listing, live=live)),
         peak=max(_peaks(code, listing, live), key=lambda each: code.costs[each.cost].instructions),
     )
 

@@ -12,7 +12,7 @@ _ITEM = re.compile(
     r"|((?:\t//## File [^\n]*\n)*\t//## File [^\n]*)|([^\s/][^\s:]*):)"
 )
 _FRAME = re.compile(r'(?:File|inlined at) "(.*?)", line (\d+)')
-_LIVE = re.compile(r"\n +/\*[0-9a-f]{4,}\*/[^\n/]*// \| *(\d*)")
+_LIVE = re.compile(r"\n +/\*([0-9a-f]{4,})\*/[^\n/]*// \| *(\d*)")
 _SPILL_MARK = '"SpillRefill"'
 _TARGETS = re.compile(r'"BRANCH_TARGETS ([^"]*)"')
 
@@ -70,9 +70,9 @@ def parse_function(text: str) -> MachineFunction:
     return MachineFunction(instructions, labels, entries)
 
 
-def parse_live(text: str) -> list[int]:
-    """Live general registers at each instruction of a section."""
-    return [int(count or 0) for count in _LIVE.findall(text)]
+def parse_live(text: str) -> dict[int, int]:
+    """Live general registers in a section, by address. An instruction that cannot be reached is left out."""
+    return {int(address, 16): int(count or 0) for address, count in _LIVE.findall(text)}
 
 
 def _frames(record: str) -> Frames:

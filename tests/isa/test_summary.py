@@ -1,7 +1,8 @@
 import pytest
 from isa.listings import function_of
 
-from cuda_lsp.analysis.summary import summarize
+from cuda_lsp.analysis.summary import summarize, with_live_registers
+from cuda_lsp.isa.nvdisasm import parse_live
 from cuda_lsp.model.code import Tag
 
 
@@ -43,3 +44,17 @@ def test_an_outer_loop_holds_an_inner_one_that_is_left_by_a_call():
 def test_labels_are_numbered_within_the_function():
     listing = code_of("@P0 BRA `(.L_x_70); NOP; .L_x_70:; EXIT").listing()
     assert (listing.texts[0], listing.labels) == ("@P0 BRA `(.L_0)", {2: ".L_0"})
+
+
+def test_live_registers_keep_their_place_where_nvdisasm_leaves_out_dead_code():
+    code = code_of("BRA `(.L_1); MOV R6, 0x30; .L_1:; LDG.E.128 R4, [R2.64]; EXIT")
+    ranges = """
+        /*0000*/                   BRA `(.L_1) ;            // |   3   |
+.L_1:                                                       // +.......+
+        /*0020*/                   LDG.E.128 R4, [R2.64] ;  // |   7   |
+        /*0030*/                   EXIT ;                   // |   1   |
+.L_2:                                                       // +.......+
+        /*0040*/                   BRA `(.L_2);             // |   1   |
+"""
+    found = with_live_registers(code, parse_live(ranges))
+    assert (found.listing().live, found.peak.index) == ([3, 0, 7, 1], 2)
