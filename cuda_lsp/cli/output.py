@@ -6,11 +6,11 @@ import sys
 from collections.abc import Iterable, Sequence
 
 import msgspec
-lazy from rich import box
-lazy from rich.cells import cell_len
-lazy from rich.console import Console
-lazy from rich.table import Table
-lazy from rich.text import Text
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 # Control characters except tab and newline, bidirectional overrides, and bytes that were not UTF-8.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -5,8 +5,8 @@ import contextlib
 import sys
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 
-lazy from rich.console import Console
-lazy from rich.progress import Progress
+from rich.console import Console
+from rich.progress import Progress
 
 from cuda_lsp.workspace.workspace import Workspace
 

@@ -90,6 +90,11 @@ def end_of_file(output: bytes, resolve: Resolve, path: str) -> int:
     return len(output)
 
 
+def first_return(output: bytes) -> int:
+    """The offset at which it first goes back to an including file."""
+    return next((each.start() for each in _MARKER.finditer(output) if each[3].startswith(b" 2")), len(output))
+
+
 def marker_before(output: bytes, offset: int) -> tuple[bytes, int, bytes] | None:
     """The quoted name, line and flags that hold at `offset`."""
     start = output.rfind(b"\n# ", 0, offset)

@@ -60,7 +60,7 @@ _COMBINATIONS = frozendict(AND=0xC0, OR=0xFC, XOR=0x3C)
 type _Results = Callable[[Registers], Registers]
 
 
-class Step(NamedTuple):
+class Operation(NamedTuple):
     """An instruction, decoded once for all passes of its loops."""
 
     instruction: Instruction
@@ -70,7 +70,7 @@ class Step(NamedTuple):
     is_linear: bool
 
 
-class _Target(NamedTuple):
+class _Destination(NamedTuple):
     location: int
     width: int  # 0 for a predicate
 
@@ -79,8 +79,8 @@ class Executor:
     def __init__(self, samples: Samples) -> None:
         self._samples, self.reader = samples, Reader(samples)
 
-    def decode(self, instruction: Instruction, wanted: int) -> Step:
-        return Step(
+    def decode(self, instruction: Instruction, wanted: int) -> Operation:
+        return Operation(
             instruction,
             instruction.guard,
             [*bits_of(wanted)],
@@ -88,9 +88,9 @@ class Executor:
             _is_linear(instruction),
         )
 
-    def run(self, step: Step, registers: Registers) -> bool:
+    def run(self, operation: Operation, registers: Registers) -> bool:
         """Whether it made a value that need not change by the same step in each pass of a loop."""
-        instruction, guard, wanted, results_from, is_linear = step
+        instruction, guard, wanted, results_from, is_linear = operation
         test = self.reader.enter(guard, registers)
         try:
             results = results_from(registers)
@@ -150,7 +150,7 @@ class Executor:
             partial(reader.truth, each) if isinstance(each, Predicate) else reader.of(each, next(sizes))
             for each in (sources if is_traced(instruction) else ())
         ]
-        targets = [*map(_target, results)]
+        targets = [*map(_destination, results)]
         while targets and not (targets[-1] and wanted >> targets[-1].location & 3):
             targets.pop()
         is_arithmetic = name in SEMANTICS and instruction.modifiers != ("MOV", "U32")
@@ -164,7 +164,7 @@ class Executor:
         return results_from
 
     def _copy(self, instruction: Instruction, result: Operand, source: Operand) -> _Results:
-        target = _target(result)
+        target = _destination(result)
         if not (target and target.width) or (instruction.access_bits or 32) < 32:
             return lambda _: {}
         if isinstance(source, Constant) and isinstance(source.offset, int):
@@ -267,16 +267,16 @@ def _is_linear(instruction: Instruction) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _target(result: Operand) -> _Target | None:
+def _destination(result: Operand) -> _Destination | None:
     match result:
         case Predicate(file, int(number)):
-            return _Target(bit_of(file, number), 0)
+            return _Destination(bit_of(file, number), 0)
         case RegisterOperand(file, int(number), width) if file is not File.BARRIER:
-            return _Target(bit_of(file, number), width)
+            return _Destination(bit_of(file, number), width)
     return None
 
 
-def _stored(targets: Iterable[_Target | None], values: Iterable[Value]) -> Registers:
+def _stored(targets: Iterable[_Destination | None], values: Iterable[Value]) -> Registers:
     """Values beyond the last target are not worked out."""
     found: Registers = {}
     for target, value in zip(targets, values, strict=False):

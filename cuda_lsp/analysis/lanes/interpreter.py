@@ -13,7 +13,7 @@ from functools import cache
 
 from msgspec import Struct
 
-from cuda_lsp.analysis.lanes.execution import Executor, Step
+from cuda_lsp.analysis.lanes.execution import Executor, Operation
 from cuda_lsp.analysis.lanes.samples import Samples
 from cuda_lsp.analysis.lanes.slicing import address_slice
 from cuda_lsp.analysis.lanes.values import BLOCK, DATA, TRUE, Registers, Table, Truth, as_truth, chosen
@@ -51,7 +51,7 @@ class Interpreter:
         self._instructions, self._graph = function.instructions, function.routines[0].graph
         self._samples, self._accesses, self._executor = samples, accesses, Executor(samples)
         self.reader = self._executor.reader
-        self._step = cache(self._decode)
+        self._operation = cache(self._decode)
         self._slice = address_slice(function, accesses)
         self._skipped = {
             at for at, each in enumerate(self._graph.blocks) if each.span[0] in slow and each.span[-1] in slow
@@ -94,7 +94,7 @@ class Interpreter:
         self._on_access = on_access
         self._run_body(None, {0: Path({}, self._samples.mask)}, None)
 
-    def _decode(self, index: int) -> Step:
+    def _decode(self, index: int) -> Operation:
         return self._executor.decode(self._instructions[index], self._slice.writes[index])
 
     def _run_body(self, loop: NaturalLoop | None, waiting: dict[int, Path], passes: Passes | None) -> None:
@@ -142,7 +142,7 @@ class Interpreter:
             if index in self._accesses:
                 self._changes += self._on_access(index, path, passes)
             if index in self._slice.writes:
-                self._changes += self._executor.run(self._step(index), path.registers)
+                self._changes += self._executor.run(self._operation(index), path.registers)
         last = self._instructions[block.span[-1]]
         if (
             block.fallthrough is not None

@@ -14,7 +14,7 @@ from cuda_lsp.backends.incremental.front_end import HeldFrontEnd, take_longest
 from cuda_lsp.backends.incremental.later_text import LaterText
 from cuda_lsp.backends.incremental.launch_sites import launch_sites, mark_library_kernels
 from cuda_lsp.backends.incremental.moved import Origin
-from cuda_lsp.backends.incremental.pool import HeldFile, PreamblePool
+from cuda_lsp.backends.incremental.pool import Loan, PreamblePool
 from cuda_lsp.backends.incremental.preamble import Preamble
 from cuda_lsp.backends.incremental.preview import Previewer
 from cuda_lsp.backends.job import Job, Step
@@ -81,8 +81,7 @@ class IncrementalBackend:
                 done = await self._from_source(job, lent if Shortcut.HELD in self._allowed else None, publish)
             finally:
                 self._end_preview()
-                if self._early:
-                    self._early[1].cancel()
+                self._end_early()
         if not done.binary.failed:
             self._history.previewer.note_success(job)
         return done
@@ -91,9 +90,7 @@ class IncrementalBackend:
         """Of a text that is known to compile."""
         return await self._history.previewer.of_known_text(job, self._assembler)
 
-    async def _from_source(
-        self, job: Job, lent: tuple[Preamble, HeldFile] | None, publish: Publish
-    ) -> Compilation:
+    async def _from_source(self, job: Job, lent: Loan | None, publish: Publish) -> Compilation:
         previewer, origin = self._history.previewer, self._history.origin
         may_move = Shortcut.MOVED in self._allowed and origin is not None and origin.is_worth_comparing(job)
 
@@ -111,10 +108,10 @@ class IncrementalBackend:
                 self._preview = asyncio.create_task(work())
 
         if lent and not may_move and previewer.ends_with_the_file(job):
-            start_preview(lent[0].text, lent[0], lent[1].previews)
-        if lent and (rest := await self._rest(job, *lent, starts_early=not may_move)) is not None:
+            start_preview(lent.preamble.text, lent.preamble, lent.held.previews)
+        if lent and (rest := await self._rest(job, lent, starts_early=not may_move)) is not None:
             self._taken.add(Shortcut.HELD)
-            start, text = lent[0].text, lent[0].text + rest
+            start, text = lent.preamble.text, lent.preamble.text + rest
         else:
             self._end_preview()
             run = await preprocess(job)
@@ -124,17 +121,15 @@ class IncrementalBackend:
                 return self._result(job, await asyncio.to_thread(read_unit, job, text), None)
         if may_move and (done := await self._moved(job, text)):
             return done
-        start_preview(start, text[len(start) :], lent[1].previews if lent else [])
+        start_preview(start, text[len(start) :], lent.held.previews if lent else [])
         if self._early and self._early[0] == text:
             return await self._compile(job, text, self._early[1], publish)
-        if self._early:
-            self._early[1].cancel()
+        self._end_early()
         return await self._compile(job, text, asyncio.create_task(self._front_end(job, text, lent)), publish)
 
-    async def _rest(
-        self, job: Job, preamble: Preamble, held: HeldFile, *, starts_early: bool
-    ) -> bytes | None:
+    async def _rest(self, job: Job, lent: Loan, *, starts_early: bool) -> bytes | None:
         """The text after the preamble. Meanwhile the front end starts on what that is likely to be."""
+        preamble = lent.preamble
 
         async def start_early(later_text: LaterText) -> None:
             own = await preamble.rest_of_the_file()
@@ -142,7 +137,7 @@ class IncrementalBackend:
                 await self._after_preview()
             if later := await asyncio.to_thread(later_text.expected, job, preamble.path):
                 text = preamble.text + own + later
-                self._early = text, asyncio.create_task(self._front_end(job, text, (preamble, held)))
+                self._early = text, asyncio.create_task(self._front_end(job, text, lent))
 
         known = self._history.later_text if starts_early and preamble.path != job.unit else None
         starting = known and asyncio.create_task(start_early(known))
@@ -162,6 +157,10 @@ class IncrementalBackend:
         if self._preview:
             self._preview.cancel()
             self._preview = None
+
+    def _end_early(self) -> None:
+        if self._early:
+            self._early[1].cancel()
 
     async def _moved(self, job: Job, text: bytes) -> Compilation | None:
         if (origin := self._history.origin) is None or self._messages:
@@ -196,13 +195,11 @@ class IncrementalBackend:
         await assembler.assemble(on_focus_done)
         return self._result(job, unit, assembler)
 
-    async def _front_end(
-        self, job: Job, text: bytes, lent: tuple[Preamble, HeldFile] | None
-    ) -> _FrontEndResult:
-        if lent and (held := take_longest(lent[1].exact, lent[0].marked)):
+    async def _front_end(self, job: Job, text: bytes, lent: Loan | None) -> _FrontEndResult:
+        if lent and (held := take_longest(lent.held.exact, lent.preamble.marked)):
             with contextlib.closing(held):
-                if held.has_read(lent[0].marked) and (
-                    result := await held.finish(job, mark_library_kernels(job, text, len(lent[0].text)))
+                if held.has_read(lent.preamble.marked) and (
+                    result := await held.finish(job, mark_library_kernels(job, text, len(lent.preamble.text)))
                 ):
                     return result
         given = text

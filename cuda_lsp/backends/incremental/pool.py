@@ -9,6 +9,7 @@ import contextlib
 import os
 from collections.abc import AsyncIterator, Iterator
 from enum import IntEnum
+from typing import NamedTuple
 
 import psutil
 
@@ -65,6 +66,13 @@ class HeldFile:
                 waiting.pop().close()
 
 
+class Loan(NamedTuple):
+    """For one compile: a preamble, which it spends, and the front ends that may serve it."""
+
+    preamble: Preamble
+    held: HeldFile
+
+
 class PreamblePool:
     def __init__(self) -> None:
         self._held: dict[tuple[str, str], HeldFile] = {}  # by unit and file, oldest first
@@ -99,7 +107,7 @@ class PreamblePool:
         return (held := self._held.get((unit, path))) is not None and bool(held.preambles)
 
     @contextlib.asynccontextmanager
-    async def lend(self, job: Job) -> AsyncIterator[tuple[Preamble, HeldFile] | None]:
+    async def lend(self, job: Job) -> AsyncIterator[Loan | None]:
         """Meanwhile the front ends that are still being primed give way."""
         lent = await self._take(job)
         self._pause(job.focus is not None and lent is not None)
@@ -108,7 +116,7 @@ class PreamblePool:
         finally:
             self._pause(False)
             if lent:
-                lent[0].close()
+                lent.preamble.close()
 
     def release(self, unit: str) -> None:
         for key in [each for each in self._held if each[0] == unit]:
@@ -129,7 +137,7 @@ class PreamblePool:
         for each in self._front_ends():
             each.child.pause(is_paused)
 
-    async def _take(self, job: Job) -> tuple[Preamble, HeldFile] | None:
+    async def _take(self, job: Job) -> Loan | None:
         held = self._held.get((job.unit, job.focus.path)) if job.focus else None
         if held is None or not held.preambles or not (preamble := held.preambles[0]).fits(job):
             return None
@@ -140,7 +148,7 @@ class PreamblePool:
         if held.filling:
             held.filling.cancel()
         if preamble.is_current(job):
-            return preamble, held
+            return Loan(preamble, held)
         for each in (preamble, *held.preambles):  # a spare has read the same files
             each.close()
         held.preambles.clear()

@@ -33,14 +33,13 @@ from cuda_lsp.model.errors import UserError
 from cuda_lsp.syntax import source
 from cuda_lsp.syntax.line_directives import has_line_directives
 from cuda_lsp.syntax.preamble import preamble_bounds
-from cuda_lsp.syntax.preprocessed import included_files, marker_before, runs
+from cuda_lsp.syntax.preprocessed import first_return, included_files, marker_before, runs
 
 _FLUSH, _BEGIN, _END = (f"#pragma cuda_lsp_{name}" for name in ("flush", "begin", "end"))
 _PADDING = "x" * 140_000  # pushes all before it out of the preprocessor's buffer
 _POLL_SECONDS = 0.005
 _PRIMING_SECONDS = 30  # an edit waits for it, and a preprocessor that takes longer has hung
 _SAME_IN_ANY_FILE = re.compile(r"(?:el)?if(?:n?def)?|else|endif|define|undef|include|pragma|error|warning")
-_RETURN = re.compile(rb'\n# \d+ "[^\n]*" 2')
 _ABOUT_THE_FILE = re.compile(r"include_next|system_header|[Pp]ragma\W*once")
 
 
@@ -109,7 +108,7 @@ class Preamble:
         written = Path(self._folder.path, PREPROCESSED).read_bytes()
         rest, ended, after = written.partition(_BEGIN.encode())[2].partition(_END.encode())
         # The stand-in's own last lines hold no code.
-        later = after[returned.start() :] if (returned := _RETURN.search(after)) else b""
+        later = after[first_return(after) :]
         text = self._without_stand_ins(_up_to_the_return(rest) + later)
         if not ended or text is None or overlay.missed(included_files(text)):
             return None
