@@ -7,12 +7,14 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from functools import partial
+from functools import cache, partial, partialmethod
 from pathlib import Path
 
 import pytest
 from editor import Editor, ServerProcess, ServerThread
 from pygls.exceptions import JsonRpcException
+from pygls.lsp.server import LanguageServer
+from pygls.protocol import default_converter
 from raw import ARCH, FIXTURES, NVCC, TOOLKIT
 from rigged import RiggedToolkit
 
@@ -44,6 +46,15 @@ def answers_once():
         yield
 
 
+@pytest.fixture(autouse=True, scope="session")
+def one_converter():
+    """Each server would generate its code for the protocol's types anew."""
+    shared = partialmethod(LanguageServer.__init__, converter_factory=cache(default_converter))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(LanguageServer, "__init__", shared)
+        yield
+
+
 @pytest.fixture
 def new_folder(tmp_path_factory):
     """These are removed after the test, since an overlay links every neighbour of a project."""
@@ -68,11 +79,11 @@ def private_environment(tmp_path_factory, new_folder, monkeypatch, request):
     for name in ("XDG_STATE_HOME", "TMPDIR"):
         monkeypatch.setenv(name, new_folder())
     base = tmp_path_factory.getbasetemp()
-    cache = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"
     if not request.node.get_closest_marker("live"):
         monkeypatch.setattr(Disassembly, "_live_listing", _no_listing)
-        cache = cache.with_name("cache-without-live")
-    monkeypatch.setenv("CUDA_LSP_CACHE", str(cache))
+        folder = folder.with_name("cache-without-live")
+    monkeypatch.setenv("CUDA_LSP_CACHE", str(folder))
     monkeypatch.setenv("CUDA_HOME", str(TOOLKIT))
     # Whether a unit is slow enough for a preview would depend on the machine's load.
     monkeypatch.setattr("cuda_lsp.backends.incremental.preview._WORTH_A_PREVIEW", math.inf)
@@ -134,8 +145,8 @@ def unlinked(monkeypatch):
 
 
 @pytest.fixture
-def figures_only(lean_headers, empty_cache, monkeypatch):
-    """For tests of when and on what the compiler runs. nvdisasm would take most of their time to start."""
+def no_lines(empty_cache, monkeypatch):
+    """nvdisasm would take most of a small test's time to start."""
 
     async def skip(*_):
         pass
@@ -144,7 +155,12 @@ def figures_only(lean_headers, empty_cache, monkeypatch):
 
 
 @pytest.fixture
-def start(project, caplog, monkeypatch):
+def figures_only(lean_headers, no_lines):
+    """For tests of when and on what the compiler runs."""
+
+
+@pytest.fixture
+def start(project, caplog, monkeypatch, request):
     """Starts a server on the project, for ARCH unless told otherwise. It must log no exception."""
     editors = []
     monkeypatch.chdir(project)
@@ -152,6 +168,8 @@ def start(project, caplog, monkeypatch):
 
         def start_editor(*files, settings=None, stdio=False, env=None, launcher=(), **options):
             defaults = {"archs": [ARCH], "autoTune": False}  # each spill would cost five more compiles
+            if request.path.parent.name != "server":  # only those are about edits that meet a held compiler
+                defaults["heldFiles"] = 0
             server = ServerProcess(project, env, launcher) if stdio or env or launcher else ServerThread()
             editor = stack.enter_context(
                 Editor(project, defaults | (settings or {}), server=server, **options)

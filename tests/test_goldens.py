@@ -5,16 +5,15 @@ from pathlib import Path
 
 import pytest
 from golden import everything_shown
+from marks import also
 from raw import FIXTURES
 
 GOLDENS = Path(__file__).parent / "goldens"
 NAMES = sorted(file.name for file in FIXTURES.glob("*.cu*"))
-MAIN = ("matrix_product.cu", "spill_or_array.cu", "tile.cuh", "device_functions.cu", "hidden_costs.cu")
+MAIN = ("matrix_product.cu", "spill_or_array.cu")
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(each, marks=[pytest.mark.long] * (each not in MAIN)) for each in NAMES]
-)
+@pytest.mark.parametrize("name", [*MAIN, *also(*(each for each in NAMES if each not in MAIN))])
 @pytest.mark.live
 def test_golden(start, put, report, name):
     for each in FIXTURES.glob("*.cu*"):

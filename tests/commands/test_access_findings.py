@@ -2,8 +2,6 @@
 
 import pytest
 
-pytestmark = pytest.mark.parametrize("arch", ["sm_80", "sm_120"])
-
 STRIDES = """// cuda-lsp: block 128
 __global__ void rows(const float* in, float* out, const int* index) {
   float sum = in[threadIdx.x + 1] + in[2 * threadIdx.x + 4096] + in[index[threadIdx.x]];
@@ -76,23 +74,13 @@ ATOMICS = """__global__ void k(const int* bin, float* out, int* counts) {
 """
 
 
-def test_strides(check, lean_headers, arch):
-    sectors, banks = check(STRIDES, arch)
+@pytest.mark.parametrize("arch", ["sm_80", "sm_120"])
+def test_each_says_what_to_change(check, arch):
+    sectors, banks, generic, split, reload, unroll, atomic = check(STRIDES + POINTERS + LOOPS + ATOMICS, arch)
     assert "load of in takes 32 sectors, 4 needed. Lanes are 256 B apart." in sectors
     assert banks.startswith("32-way conflict on this load of plain.")
-
-
-def test_pointers(check, lean_headers, arch):
-    generic, split = check(POINTERS, arch)
     assert "passes through an integer" in generic
     assert "alignas(8)" in split
-
-
-def test_loops(check, lean_headers, arch):
-    reload, unroll = check(LOOPS, arch)
     assert reload.startswith("The same element of y is stored again")
     assert "give the pragma a factor" in unroll
-
-
-def test_atomics(check, arch):
-    assert "compare-and-swap loop" in check(ATOMICS, arch)[0]
+    assert "compare-and-swap loop" in atomic

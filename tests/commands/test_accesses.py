@@ -1,11 +1,14 @@
 """Sectors and wavefronts, against what Nsight Compute measured on an H100."""
 
 import csv
+import re
 from collections import defaultdict
 from pathlib import Path
 
 import pytest
 import random_accesses
+from marks import also
+from raw import ARCH
 
 DATA = Path(__file__).parent.parent / "data"
 COLUMN = """__global__ void k(const float* in, float* out, const int* index) {
@@ -29,9 +32,7 @@ def ratios(found):
     }
 
 
-@pytest.mark.parametrize(
-    "arch", ["sm_90", *(pytest.param(f"sm_{each}", marks=pytest.mark.long) for each in (75, 86, 100, 120))]
-)
+@pytest.mark.parametrize("arch", ["sm_90", *also("sm_75", "sm_86", "sm_100", "sm_120")])
 def test_each_line_is_as_measured(report, put, arch):
     """Other architectures have other code for the same addresses."""
     found = ratios(report(put("access.cu", (DATA / "access.cu").read_text()), arch))
@@ -74,7 +75,7 @@ def test_random_kernels_are_as_measured(report, put):
 @pytest.mark.usefixtures("lean_headers")
 class TestTheBlock:
     def worst(self, report, file, *options):
-        [kernel] = report(file, "sm_90", (), *options)["kernels"]
+        [kernel] = report(file, ARCH, (), *options)["kernels"]
         return [
             each["cost"] for each in kernel["accesses"] if each["line"] == 5 and each["space"] == "shared"
         ]
@@ -97,29 +98,32 @@ class TestTheBlock:
         assert (found[0]["line"], found[0]["code"]) == (1, "expectation")
 
 
-@pytest.mark.usefixtures("lean_headers")
-@pytest.mark.parametrize(
-    ("terms", "source", "failure"),
-    [
+def test_expectations(lean_headers, cli, put):
+    cases = [
         ("coalesced, conflict<=32", "threadIdx.y * 32 + threadIdx.x", None),
         ("no-conflict", "threadIdx.x", "32-way conflict"),
         ("sectors<=2x", "2 * threadIdx.x", None),
         ("coalesced", "2 * threadIdx.x", "8 sectors, 4 needed"),
         ("sectors<=8x", "index[threadIdx.x]", "not known"),
-    ],
-)
-def test_expectations(cli, put, terms, source, failure):
-    text = COLUMN.replace("in[threadIdx.y * 32 + threadIdx.x]", f"in[{source}]")
-    put("a.cu", f"// cuda-lsp: block 32,8\n// cuda-lsp: expect {terms}\n{text}")
-    done = cli("check", "--arch", "sm_90", status=1 if failure else 0)
-    assert (failure or "0 failures") in done.stdout
+    ]
+    kernels = (
+        f"// cuda-lsp: block 32,8\n// cuda-lsp: expect {terms}\n"
+        + COLUMN.replace("in[threadIdx.y * 32 + threadIdx.x]", f"in[{source}]").replace(" k(", f" k{number}(")
+        for number, (terms, source, _) in enumerate(cases)
+    )
+    put("a.cu", "".join(kernels))
+    printed = cli("check", "--arch", ARCH, status=1).stdout
+    errors = {int(line) // 8: text for line, text in re.findall(r"a\.cu:(\d+): error: (.*)", printed)}
+    failures = {number: failure for number, (_, _, failure) in enumerate(cases) if failure}
+    assert errors.keys() == failures.keys()
+    assert [each for number, each in failures.items() if each not in errors[number]] == []
 
 
 @pytest.mark.usefixtures("lean_headers")
 def test_the_report_and_the_listing_show_them(cli, put):
     file = put("a.cu", "// cuda-lsp: block 32,8\n" + COLUMN)
-    assert "32-way conflict" in cli("report", file, "--arch", "sm_90").stdout
-    listing = cli("sass", file, "--arch", "sm_90").stdout.splitlines()
+    assert "32-way conflict" in cli("report", file, "--arch", ARCH).stdout
+    listing = cli("sass", file, "--arch", ARCH).stdout.splitlines()
     assert "32-way conflict" in next(line for line in listing if " LDS" in line)
     assert "4 sectors, 4 needed" in next(line for line in listing if " LDG" in line)
 

@@ -6,6 +6,7 @@ import sys
 import zipfile
 
 import pytest
+from marks import also
 from raw import ARCH, FIXTURES, NVCC, SIZED, Plain, figures_of
 
 
@@ -15,9 +16,7 @@ def built(source, arch, *flags):
     return cubin
 
 
-@pytest.mark.parametrize(
-    "arch", ["sm_80", *(pytest.param(each, marks=pytest.mark.long) for each in ("sm_90a", "sm_120"))]
-)
+@pytest.mark.parametrize("arch", ["sm_80", *also("sm_90a", "sm_120")])
 @pytest.mark.live
 def test_a_cubin_gives_the_report_of_its_source(lean_headers, report, put, rigged, arch):
     source = put(

@@ -30,7 +30,7 @@ def test_fixtures(report, name, arch, expected):
     assert found == expected
 
 
-def test_ignored_bounds_and_an_adjusted_cap_are_advisories(check):
+def test_ignored_bounds_and_an_adjusted_cap_are_advisories(figures_only, check):
     messages = check(
         "__global__ void\n__launch_bounds__(1024, 2) //! advisory\nk(int* p) { *p = 1; }\n", "sm_86"
     )
@@ -38,7 +38,7 @@ def test_ignored_bounds_and_an_adjusted_cap_are_advisories(check):
     assert "24" in check("__global__ void k(int* p) { *p = 1; } //! advisory\n", flags=["-maxrregcount=8"])[0]
 
 
-def test_setmaxnreg_is_flagged_only_where_it_was_dropped(check):
+def test_setmaxnreg_is_flagged_only_where_it_was_dropped(lean_headers, check):
     check(
         """__global__ void __launch_bounds__(384, 1) kept(float* p) {
   if (threadIdx.x < 128) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
@@ -79,7 +79,7 @@ __global__ void widened_once(float* f) {
 """)
 
 
-def test_division_only_where_it_calls(check):
+def test_division_only_where_it_calls(lean_headers, check):
     check("""__global__ void k(long long* l, int* i, float* f) {
   l[0] = l[1] % l[2]; //! division
   l[3] = l[4] / 7;
@@ -187,7 +187,7 @@ __global__ void meant() {}
     )
 
 
-def test_allow_covers_a_line_or_a_kernel(check):
+def test_allow_covers_a_line_or_a_kernel(lean_headers, check):
     check(
         CAPPED.replace("__global__", "// cuda-lsp: allow spill\n__global__")
         + """__global__ void k(float* f) {
@@ -201,7 +201,7 @@ def test_allow_covers_a_line_or_a_kernel(check):
     )
 
 
-def test_expectations(check):
+def test_expectations(figures_only, check):
     messages = check("""// cuda-lsp: expect no-spill, regs<=32, smem<=1KB, stack<=0, occupancy>=50
 __global__ void __launch_bounds__(256) holds(int* p) { *p = 1; }
 // cuda-lsp: expect smem<=100 //! expectation
@@ -221,7 +221,7 @@ void host() {}
     assert "some<64> uses 256 B of smem" in messages[0]
 
 
-def test_too_much_shared_memory_keeps_the_figures(report):
+def test_too_much_shared_memory_keeps_the_figures(figures_only, report):
     file = FIXTURES / "too_much_shared.cu"
     found = report(file, status=2)
     assert {kernel["mangled"] for kernel in found["kernels"]} == Plain(file).kernels.keys() != set()

@@ -10,6 +10,8 @@ from raw import FIXTURES
 
 from cuda_lsp.analysis.host_symbols import device_symbols
 
+pytestmark = pytest.mark.usefixtures("no_lines")
+
 WIDE = (FIXTURES / "too_many_registers.cu").read_text().partition("constexpr")[0]
 HEAD = """\
 #define KERNEL(name) __global__ void name(int* p) { extern __shared__ int s[]; *p = s[*p]; }

@@ -5,6 +5,7 @@ import re
 import subprocess
 
 import pytest
+from marks import also
 from raw import NVCC
 
 pytestmark = pytest.mark.usefixtures("figures_only")
@@ -123,7 +124,7 @@ def test_a_program_past_the_limit_is_not_linked_in_part(program, report, monkeyp
 
 
 @pytest.mark.core
-@pytest.mark.parametrize("arch", ["sm_90", "sm_100", "sm_120"])
+@pytest.mark.parametrize("arch", ["sm_100", *also("sm_90", "sm_120")])
 def test_shared_memory_is_without_what_the_system_reserves(report, put, arch):
     found = caller(report(put("a.cu", HEAVY + MIDDLE + CALLER), arch, ["-rdc=true"]))
     assert (found["smem"], found["before_linking"]) == (36, False)

@@ -1,11 +1,12 @@
 import re
 
 import pytest
+from marks import also
 from raw import ARCH, FIXTURES, Plain, figures_of
 
 ARCHS = [
     pytest.param("sm_90", marks=pytest.mark.core),
-    *(pytest.param(arch, marks=pytest.mark.long) for arch in ("sm_75", "sm_86", "sm_120")),
+    *also("sm_75", "sm_86", "sm_120"),
 ]
 
 

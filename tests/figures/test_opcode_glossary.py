@@ -2,6 +2,7 @@ import re
 import subprocess
 
 import pytest
+from marks import also
 
 from cuda_lsp.ide.opcode_hover import explain_ptx, explain_sass
 from cuda_lsp.isa.table import OPCODES
@@ -26,7 +27,9 @@ def test_meaning_depends_on_the_opcode():
     assert dict(explain_sass("HMMA.16816.F32"))["16816"] == "Tile shape: M 16, N 8, K 16."
 
 
-@pytest.mark.parametrize(("source", "arch"), [("spill_or_array.cu", "sm_86"), ("advisory.cu", "sm_90a")])
+@pytest.mark.parametrize(
+    ("source", "arch"), [("spill_or_array.cu", "sm_86"), *also(("advisory.cu", "sm_90a"))]
+)
 def test_real_opcodes_are_known(raw_nvcc, wheel_toolkit, source, arch):
     sass = subprocess.check_output(
         [wheel_toolkit / "bin/nvdisasm", "-c", raw_nvcc(source, arch)[1]], text=True

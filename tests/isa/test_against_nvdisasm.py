@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from build_systems import wheel_nvcc
 from isa.life_ranges import life_ranges
+from marks import also
 
 from cuda_lsp.isa.nvdisasm import parse_function, sections
 from cuda_lsp.isa.opcode import Flow, Kind
@@ -17,7 +18,7 @@ def named(registers):
     return set(map(str, registers))
 
 
-@pytest.mark.parametrize("arch", ["sm_75", "sm_86", "sm_90a", "sm_100a", "sm_120"])
+@pytest.mark.parametrize("arch", ["sm_90a", *also("sm_75", "sm_86", "sm_100a", "sm_120")])
 def test_definitions_uses_and_liveness_are_nvdisasms(arch, tmp_path):
     nvcc, cubin = wheel_nvcc(), tmp_path / "k.cubin"
     subprocess.run([nvcc, "-cubin", f"-arch={arch}", FIXTURE, "-o", cubin], check=True)

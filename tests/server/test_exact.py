@@ -5,6 +5,7 @@ import os
 import re
 
 import pytest
+from marks import also
 from raw import ARCH, SIZED, Plain, figures_of
 
 pytestmark = pytest.mark.usefixtures("figures_only")
@@ -178,7 +179,7 @@ def test_warnings_at_the_end_of_the_unit_stay_after_an_edit(start, put):
     assert [line for line, _ in editor.codes(file)] == warned == [3, 4]
 
 
-@pytest.mark.parametrize("staged", [True, False])
+@pytest.mark.parametrize("staged", [True, *also(False)])
 @pytest.mark.parametrize(
     ("lead", "flags"),
     [

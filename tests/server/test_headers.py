@@ -2,6 +2,7 @@ import json
 import shutil
 
 import pytest
+from marks import also
 from raw import Plain, shown_registers
 from rigged import descendants
 
@@ -40,7 +41,7 @@ def test_a_header_alone_shows_its_units_instances_with_unsaved_text(start, put, 
     assert shown_registers(hint) == Plain(tmp_path / unit.name, "sm_86").registers("IfLi8E")
 
 
-@pytest.mark.parametrize("staged", [True, False])
+@pytest.mark.parametrize("staged", [True, *also(False)])
 @pytest.mark.parametrize(
     "route",
     ['"../../inc/k.cuh"', "<k.cuh>", '"../../link/k.cuh"', '"{project}/inc/k.cuh"', '"../../other/via.h"'],

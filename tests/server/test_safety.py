@@ -58,10 +58,11 @@ def test_a_database_runs_nothing(start, put, project, marker, cli, route):
 
 
 @pytest.mark.parametrize("staged", [True, False])
-def test_file_names_and_the_project_file_run_nothing(start, put, project, marker, staged):
+def test_file_names_and_the_project_file_run_nothing(start, put, project, marker, staged, monkeypatch):
+    monkeypatch.setenv("MARKER", str(marker))
     put(".cuda-lsp.toml", f'flags = ["-ccbin", "{project}/bin/gcc", "-Xcompiler=-wrapper,{project}/gcc"]\n')
     file = put("`touch $MARKER` $(touch $MARKER) ';.cu", KERNEL)
-    editor = start(file, settings={"staged": staged}, env={"MARKER": str(marker)})
+    editor = start(file, settings={"staged": staged})
     assert editor.kernels(file)[1]["data"]["state"] == "exact"
     assert not marker.exists()
 
