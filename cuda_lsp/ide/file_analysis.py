@@ -20,6 +20,7 @@ from cuda_lsp.ide.groups import KernelGroup, groups_in
 from cuda_lsp.ide.kernel_accesses import KernelAccesses, PlacedAccess
 from cuda_lsp.ide.measurements import KernelMeasurements, MatchedProfile, Measure
 from cuda_lsp.ide.outlines import Outlines
+from cuda_lsp.ide.provenance import provenance
 from cuda_lsp.model.binary import Binary, Function, Place, Stage
 from cuda_lsp.model.code import Chain, Loop
 from cuda_lsp.model.diagnostic_code import DiagnosticCode
@@ -73,6 +74,7 @@ class FileAnalysis:
         self._lines: dict[int, dict[int, LineCost]] = {}
         self._text_of, self._baseline_text = text_of, baseline_text
         self._outlines: dict[int, Outlines] = {}
+        self._provenances: dict[int, list[str]] = {}
         self._accesses: dict[int, KernelAccesses] = {}
         self._profile, self._measured = profile, dict[int, KernelMeasurements | None]()
         self._explanations: dict[int, Explanation] = {}
@@ -114,6 +116,11 @@ class FileAnalysis:
         if id(binary) not in self._outlines:
             self._outlines[id(binary)] = Outlines(binary.sources, self._text_of, {self.path: self.outline})
         return self._outlines[id(binary)]
+
+    def provenance(self, binary: Binary) -> list[str]:
+        if id(binary) not in self._provenances:
+            self._provenances[id(binary)] = list(provenance(binary))
+        return self._provenances[id(binary)]
 
     def explain(self, function: Function, binary: Binary) -> Explanation:
         if id(function) not in self._explanations:

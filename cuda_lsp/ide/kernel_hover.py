@@ -17,7 +17,6 @@ from cuda_lsp.ide.groups import KernelGroup
 from cuda_lsp.ide.line_hover import local_line
 from cuda_lsp.ide.loop_text import intensity, loop_summary
 from cuda_lsp.ide.measured_text import measured_kernel_hover
-from cuda_lsp.ide.provenance import provenance
 from cuda_lsp.ide.register_text import peak_hover, spilled_text
 from cuda_lsp.ide.types import SEPARATOR, count, spill_sizes
 from cuda_lsp.model.binary import Stage
@@ -54,7 +53,7 @@ def kernel_hover(analysis: FileAnalysis, group: KernelGroup) -> str:
             for arch, why in analysis.missing_archs.items()
         ),
         _other_figures(instance),
-        *provenance(binary),
+        *analysis.provenance(binary),
     ]
     return "\n\n".join(filter(None, sections))
 

@@ -62,11 +62,13 @@ class Addresses:
         return self._of_active_lanes(self.base.bits + self._offset).reshape(-1, WARP_SIZE)
 
     def _of_active_lanes(self, bits: Table) -> Table:
-        """With one sample only, where all are alike."""
-        table = np.where(
-            self._mask, bits if self._site.space is Space.GLOBAL else bits & WORD, costs.INACTIVE
-        )
-        return table[:1] if len(table) > 1 and table[1:].tobytes() == table[:-1].tobytes() else table
+        bits = _distinct(bits if self._site.space is Space.GLOBAL else bits & WORD)
+        return _distinct(np.where(self._mask, bits, costs.INACTIVE))
+
+
+def _distinct(table: Table) -> Table:
+    """One sample only, where all are alike."""
+    return table[:1] if len(table) > 1 and table[1:].tobytes() == table[:-1].tobytes() else table
 
 
 def granule(site: Site) -> int:

@@ -2,6 +2,8 @@
 
 import math
 import random
+from collections.abc import Mapping
+from functools import lru_cache
 
 import numpy as np
 
@@ -14,11 +16,13 @@ from cuda_lsp.analysis.lanes.values import (
     UNKNOWN,
     WINDOW,
     WORD,
+    ZERO,
     Lanes,
     Table,
     constant,
 )
 from cuda_lsp.analysis.launch_facts import LaunchFacts
+from cuda_lsp.model.binary import Block
 
 _SAMPLES = 8  # a sector holds eight words, so eight blocks in a row meet every alignment
 _AXES = "XYZ"
@@ -30,38 +34,25 @@ class Samples:
         self.is_every_block = blocks <= _SAMPLES and len(shapes) == 1
         self.count = blocks if self.is_every_block and blocks > 1 else _SAMPLES
         self.shapes = [shapes[each % len(shapes)] for each in range(self.count)]
-        sizes = np.array(self.shapes if len(shapes) > 1 else shapes).T[:, :, None]
-        self.threads = -(-max(map(math.prod, shapes)) // WARP_SIZE) * WARP_SIZE
-        thread = np.arange(self.threads)[None, :]
-        self.mask: Table = thread < sizes.prod(axis=0)
-        self._random = random.Random(0)
-        self._specials = {
-            "SRZ": constant(0),
-            "SR_LANEID": Lanes(thread % WARP_SIZE),
-            "SR_CgaCtaId": constant(0),
-        }
-        self._specials |= {"SR_SWINHI": Lanes(constant(0x7F00).bits, WINDOW)}
-        self._specials |= {"SR_LTMASK": Lanes((1 << thread % WARP_SIZE) - 1)}
+        sizes, self.mask, specials = _block(tuple(self.shapes) if len(shapes) > 1 else shapes)
+        self.threads, self._specials, self._random = self.mask.shape[1], dict(specials), random.Random(0)
         # Where the driver puts the sizes and the arguments in the first constant bank.
         sizes_at, self.arguments_at = (
             (0, 0x160) if arch < 90 else (0, 0x210) if arch < 100 else (0x360, 0x380)
         )
         self._words = {self.arguments_at + at: constant(value & WORD) for at, value in facts.arguments}
         if arch < 90:
-            self._words |= {0x18: Lanes(constant(0).bits, WINDOW), 0x1C: self._specials["SR_SWINHI"]}
+            self._words |= {0x18: Lanes(ZERO.bits, WINDOW), 0x1C: self._specials["SR_SWINHI"]}
         self.arguments: dict[int, Table] = {}  # the samples of the unknown ones, by offset
         block = np.arange(self.count)[:, None]
         self._halves = [block >> at & 1 != 0 for at in range(max(1, self.count.bit_length() - 1))]
         for axis, (name, extent) in enumerate(zip(_AXES, facts.grid, strict=True)):
-            # The lanes that a partial warp lacks repeat its last, so that they split no warp.
-            inside = np.minimum(thread, sizes.prod(axis=0) - 1)
-            self._specials[f"SR_TID.{name}"] = Lanes(inside // sizes[:axis].prod(axis=0) % sizes[axis])
             self._words[sizes_at + 4 * axis] = Lanes(sizes[axis])
             self._words[sizes_at + 12 + 4 * axis] = (
                 constant(extent) if extent else Lanes(self._odd(6) if axis else self._odd(3) * 8, BLOCK)
             )
             if extent == 1:
-                index = constant(0)
+                index = ZERO
             elif self.is_every_block:
                 index = Lanes(block // math.prod(filter(None, facts.grid[:axis])) % (extent or 1))
             else:
@@ -89,3 +80,23 @@ class Samples:
     def _odd(self, bits: int) -> Table:
         """So that no product of a few samples wraps round to zero."""
         return np.array([[self._random.randrange(1 << bits, 2 << bits) | 1] for _ in range(self.count)])
+
+
+@lru_cache(maxsize=16)
+def _block(shapes: tuple[Block, ...]) -> tuple[Table, Table, Mapping[str, Lanes]]:
+    """Its size by axis, which threads it has, and their special registers."""
+    sizes = np.array(shapes).T[:, :, None]
+    size = sizes.prod(axis=0)
+    thread = np.arange(-(-size.max() // WARP_SIZE) * WARP_SIZE)[None, :]
+    # The lanes that a partial warp lacks repeat its last, so that they split no warp.
+    inside = np.minimum(thread, size - 1)
+    specials = {
+        "SRZ": ZERO,
+        "SR_LANEID": Lanes(thread % WARP_SIZE),
+        "SR_CgaCtaId": ZERO,
+        "SR_SWINHI": Lanes(constant(0x7F00).bits, WINDOW),
+        "SR_LTMASK": Lanes((1 << thread % WARP_SIZE) - 1),
+    }
+    for axis, name in enumerate(_AXES):
+        specials[f"SR_TID.{name}"] = Lanes(inside // sizes[:axis].prod(axis=0) % sizes[axis])
+    return sizes, thread < size, specials
