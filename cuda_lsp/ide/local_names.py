@@ -11,7 +11,7 @@ from typing import NamedTuple
 from cuda_lsp.ide.outlines import Outlines
 from cuda_lsp.model.binary import Function, Place
 from cuda_lsp.model.code import Chain, LocalObject, Tag
-from cuda_lsp.syntax.variables import Variable
+from cuda_lsp.syntax.variables import FunctionScope, Variable
 
 _WIDEST_ALIGNMENT = 16
 
@@ -59,9 +59,17 @@ def _best(function: Function, local: LocalObject, outlines: Outlines) -> list[De
     def named(chain: Chain) -> dict[Declared, int]:
         """A caller's variable can be meant only by way of a pointer, a reference or `this`."""
         found: dict[Declared, int] = {}
+        passed: list[tuple[str, int]] = []  # the callee's parameters that its line names
         for place in (function.places[at] for at in chain):
-            if scope := outlines.scope(place):
+            scope, wanted, passed = outlines.scope(place), passed, []
+            if scope:
+                given = [scope.argument(place.line, *each) for each in wanted]
                 variables = scope.named_on(place.line)
+                if given and all(
+                    each and (each.is_own_storage or each.position is not None) for each in given
+                ):
+                    variables = set(filter(None, given))
+                passed = _passed(scope, variables)
                 own = (each for each in variables if each.position is None or not scope.definition.is_kernel)
                 found |= {Declared(place.file, each): place.line for each in own if _fits(each, local)}
                 is_passed = any(each.position is not None and not each.is_own_storage for each in variables)
@@ -84,6 +92,14 @@ def _best(function: Function, local: LocalObject, outlines: Outlines) -> list[De
     top = max(scores.values(), default=(0,))
     winners = [each for each in scores if scores[each] == top and 2 * top[0] >= len(uses)]
     return sorted(winners, key=lambda each: (each.file, each.variable.offset))
+
+
+def _passed(scope: FunctionScope, variables: set[Variable]) -> list[tuple[str, int]]:
+    """Nothing where `this` or a pointer of its own may lead to the object as well."""
+    indirect = [each for each in variables if not each.is_own_storage]
+    positions = [each.position for each in indirect if each.position is not None]
+    is_whole = len(positions) == len(indirect) and not scope.definition.class_line
+    return [(scope.definition.name, each) for each in positions] if is_whole else []
 
 
 def _fits(variable: Variable, local: LocalObject) -> bool:

@@ -201,3 +201,24 @@ def test_instances_are_told_apart_by_name(start, put, cli):
     )
     assert "`ROWS=128`" in start(file).hover(file, 3)
     assert re.findall(r"^k with (\d+)", cli("report", file, "--arch", ARCH).stdout, re.M) == ["128", "64"]
+
+
+def test_twins_are_told_apart_by_the_parameter_that_they_are_passed_as(report, put):
+    file = put(
+        "a.cu",
+        """struct Ring { int slots[16], at; };
+__device__ void push(int x, Ring& one, Ring& other) {
+  one.slots[one.at++ & 15] = x;
+  other.slots[other.at++ & 15] = x + 1;
+}
+__global__ void k(Ring* rings, int n) {
+  Ring first = rings[0];
+  Ring second = rings[1];
+  _Pragma("unroll 1") for (int i = 0; i < n; ++i) push(i, second, first);
+  rings[2] = first, rings[3] = second;
+}
+""",
+    )
+    found = report(file)["diagnostics"]
+    causes = [re.match(r"(\w+) takes .* on line (\d)", each["message"]).groups() for each in found]
+    assert causes == [("first", "4"), ("second", "3")]
