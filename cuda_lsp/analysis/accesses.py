@@ -30,7 +30,8 @@ def accesses_of(function: Function, arch: str, facts: LaunchFacts) -> list[Acces
     if not (sites and function.is_kernel and number >= _OLDEST):
         return [Access(each, unknown=Unknown.FLOW) for each in sites]
     slow = {index for index, slot in enumerate(code.listing().costs) if code.costs[slot].is_slow_path}
-    return Tally(machine, Samples(facts, number), sites, slow).accesses()
+    samples = Samples(facts, number, dict(function.resources.constant_banks).get(0, 0))
+    return Tally(machine, samples, sites, slow).accesses()
 
 
 def _sites(index: int, instruction: Instruction) -> Iterator[Site]:

@@ -179,3 +179,16 @@ def test_passes_that_start_alike_make_no_figure_where_later_ones_differ(lean_hea
 """,
     )
     assert [each["cost"] for each in report(file)["kernels"][0]["accesses"]] == [None, None, 2]
+
+
+@pytest.mark.parametrize("arch", [ARCH, *also("sm_90")])
+def test_arguments_of_many_kilobytes(lean_headers, report, put, arch):
+    file = put(
+        "a.cu",
+        """struct Table { int at[8000]; };
+__global__ void k(int step, const __grid_constant__ Table table, float* p) { p[threadIdx.x * step] = 0; }
+void run(float* p) { k<<<1, 32>>>(2, Table{}, p); }
+""",
+    )
+    [access] = report(file, arch)["kernels"][0]["accesses"]
+    assert (access["cost"], access["ideal"]) == (8, 4)

@@ -4,9 +4,11 @@ import itertools
 import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
+from operator import is_
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from cuda_lsp.analysis.architectures import WARP_SIZE
 from cuda_lsp.analysis.lanes.arithmetic import SEMANTICS, Unsupported, compare
@@ -55,12 +57,13 @@ from cuda_lsp.isa.operands import (
 
 _COPIES = frozenset({"MOV", "S2R", "S2UR", "CS2R", "CS2UR", "LDC", "LDCU", "ULDC"})
 _LINEAR = _COPIES | {"IADD", "IADD3", "VIADD", "IMAD", "LEA", "R2UR", "ISETP", "PLOP3", "HFMA2"}
+_PACKS_PREDICATES = ("P2R", "UP2UR")
 _COMBINATIONS = frozendict(AND=0xC0, OR=0xFC, XOR=0x3C)
 
 type _Results = Callable[[Registers], Registers]
 
 
-class Operation(NamedTuple):
+class Operation(Struct):
     """An instruction, decoded once for all passes of its loops."""
 
     instruction: Instruction
@@ -68,6 +71,7 @@ class Operation(NamedTuple):
     wanted: list[int]  # the locations that it writes and that are needed
     results: _Results
     is_linear: bool
+    last: Registers | None = None  # its results
 
 
 class _Destination(NamedTuple):
@@ -90,15 +94,16 @@ class Executor:
 
     def run(self, operation: Operation, registers: Registers) -> bool:
         """Whether it made a value that need not change by the same step in each pass of a loop."""
-        instruction, guard, wanted, results_from, is_linear = operation
-        test = self.reader.enter(guard, registers)
+        instruction, wanted = operation.instruction, operation.wanted
+        test = self.reader.enter(operation.guard, registers)
         try:
-            results = results_from(registers)
+            results = operation.results(registers)
         except Unsupported:
             results = {}
+        has_changed, operation.last = operation.last is not None and operation.last is not results, results
         for location in wanted:
             if location not in results:
-                results[location] = self._unknown(instruction, registers)
+                results = results | {location: self._unknown(instruction, registers)}
         for location in wanted:
             new = results[location]
             # A register that was never written is needed only where the guard holds.
@@ -109,7 +114,7 @@ class Executor:
                 merged = self._select(test, new, old, instruction.address)
                 merged.guarded, new = Guarded(predicate, negated, new), merged
             registers[location] = new
-        return not is_linear and results[wanted[0]].bits is not None
+        return has_changed and not operation.is_linear and results[wanted[0]].bits is not None
 
     def _unknown(self, instruction: Instruction, registers: Registers) -> Lanes:
         """A load from one address gives all lanes one value, so a test of it splits no warp."""
@@ -155,11 +160,21 @@ class Executor:
             targets.pop()
         is_arithmetic = name in SEMANTICS and instruction.modifiers != ("MOV", "U32")
 
+        last: tuple[list[Value], Registers] | None = None
+
         def results_from(registers: Registers) -> Registers:
+            nonlocal last
             values = [read(registers) for read in reads]
+            # A kernel that is short of registers works out the same addresses again in each pass.
+            if last and all(map(is_, values, last[0], strict=True)):
+                return last[1]
             if is_arithmetic:
-                return _stored(targets, _computed(name, instruction, values))
-            return _stored(targets, self._compute(name, instruction, values, registers))
+                found = _stored(targets, _computed(name, instruction, values))
+            else:
+                found = _stored(targets, self._compute(name, instruction, values, registers))
+            if name not in _PACKS_PREDICATES and all(each.bits is not None for each in values):
+                last = values, found
+            return found
 
         return results_from
 
@@ -201,8 +216,8 @@ class Executor:
                 return [Lanes(bits, on & ~DATA | LOADED * (bits is None))] * len(instruction.results or ())
             case "SHFL", [Lanes() as value, Lanes() as lane, Lanes() as bounds]:
                 return [UNKNOWN, self._shuffled(instruction.modifiers[0], value, lane, bounds)]
-            case "P2R" | "UP2UR", [_, Lanes() as value, Lanes(bits=np.ndarray() as mask)] if (
-                not instruction.modifiers
+            case _, [_, Lanes() as value, Lanes(bits=np.ndarray() as mask)] if (
+                name in _PACKS_PREDICATES and not instruction.modifiers
             ):
                 return [self._with_predicates(instruction, value, int(mask[0, 0]), registers)]
             case "ELECT", _:

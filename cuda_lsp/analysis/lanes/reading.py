@@ -6,6 +6,7 @@ from functools import partial
 from cuda_lsp.analysis.lanes.samples import Samples
 from cuda_lsp.analysis.lanes.values import (
     DATA,
+    FALSE,
     LOADED,
     TRUE,
     UNKNOWN,
@@ -32,6 +33,8 @@ from cuda_lsp.isa.operands import (
     Symbol,
 )
 
+_BANK_BYTES = 1 << 16
+
 type Read = Callable[[Registers], Lanes]
 
 
@@ -57,8 +60,9 @@ class Reader:
         return value
 
     def truth(self, predicate: Predicate, registers: Registers) -> Truth:
-        number = predicate.number
-        value = TRUE if number is None else as_truth(self.get(bit_of(predicate.file, number), registers))
+        if predicate.number is None:
+            return FALSE if predicate.negated else TRUE
+        value = as_truth(self.get(bit_of(predicate.file, predicate.number), registers))
         return value.negated() if predicate.negated else value
 
     def address(self, operand: Memory, registers: Registers) -> Lanes:
@@ -110,6 +114,7 @@ class Reader:
         return self._constant(bank, offset + int(moved.bits[0, 0]), width)
 
     def _constant(self, bank: object, offset: int, width: int) -> Lanes:
+        offset %= _BANK_BYTES  # nvdisasm prints those in a bank's upper half as negative
         low = self._samples.word(bank, offset)
         return low if width == 1 else _joined(low, self._samples.word(bank, offset + 4))
 

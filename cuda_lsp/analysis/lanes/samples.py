@@ -25,11 +25,13 @@ from cuda_lsp.analysis.launch_facts import LaunchFacts
 from cuda_lsp.model.binary import Block
 
 _SAMPLES = 8  # a sector holds eight words, so eight blocks in a row meet every alignment
+_LARGE_ARGUMENTS_AT = 0x1A80  # before sm_90, where they take more than 4,352 bytes
 _AXES = "XYZ"
 
 
 class Samples:
-    def __init__(self, facts: LaunchFacts, arch: int) -> None:
+    def __init__(self, facts: LaunchFacts, arch: int, bank_bytes: int) -> None:
+        """`bank_bytes` is the size of the kernel's first constant bank."""
         shapes, blocks = facts.shapes, math.prod(each or 2 * _SAMPLES for each in facts.grid)
         self.is_every_block = blocks <= _SAMPLES and len(shapes) == 1
         self.count = blocks if self.is_every_block and blocks > 1 else _SAMPLES
@@ -37,9 +39,9 @@ class Samples:
         sizes, self.mask, specials = _block(tuple(self.shapes) if len(shapes) > 1 else shapes)
         self.threads, self._specials, self._random = self.mask.shape[1], dict(specials), random.Random(0)
         # Where the driver puts the sizes and the arguments in the first constant bank.
-        sizes_at, self.arguments_at = (
-            (0, 0x160) if arch < 90 else (0, 0x210) if arch < 100 else (0x360, 0x380)
-        )
+        sizes_at, self.arguments_at = (0, 0x210) if arch < 100 else (0x360, 0x380)
+        if arch < 90:
+            self.arguments_at = _LARGE_ARGUMENTS_AT if bank_bytes > _LARGE_ARGUMENTS_AT else 0x160
         self._words = {self.arguments_at + at: constant(value & WORD) for at, value in facts.arguments}
         if arch < 90:
             self._words |= {0x18: Lanes(ZERO.bits, WINDOW), 0x1C: self._specials["SR_SWINHI"]}

@@ -57,6 +57,7 @@ class Guarded(NamedTuple):
 
 YES, NO = np.ones((1, 1), bool), np.zeros((1, 1), bool)
 TRUE = Truth(YES, 0, YES, NO)
+FALSE = TRUE.negated()
 UNKNOWN = Lanes(None, DATA)
 
 
