@@ -10,6 +10,11 @@ import random_accesses
 from marks import also
 from raw import ARCH
 
+from cuda_lsp.analysis.lanes.reading import Reader
+from cuda_lsp.analysis.lanes.samples import Samples
+from cuda_lsp.analysis.launch_facts import LaunchFacts, ShapeSource
+from cuda_lsp.isa.operands import Immediate
+
 DATA = Path(__file__).parent.parent / "data"
 COLUMN = """__global__ void k(const float* in, float* out, const int* index) {
   __shared__ float tile[32][32];
@@ -106,11 +111,13 @@ def test_expectations(lean_headers, cli, put):
         ("coalesced", "2 * threadIdx.x", "8 sectors, 4 needed"),
         ("sectors<=8x", "index[threadIdx.x]", "not known"),
     ]
-    kernels = (
+    kernels = [
         f"// cuda-lsp: block 32,8\n// cuda-lsp: expect {terms}\n"
         + COLUMN.replace("in[threadIdx.y * 32 + threadIdx.x]", f"in[{source}]").replace(" k(", f" k{number}(")
         for number, (terms, source, _) in enumerate(cases)
-    )
+    ]
+    put("a.cu", kernels[0] + kernels[2])
+    assert "0 failures" in cli("check", "--arch", ARCH).stdout
     put("a.cu", "".join(kernels))
     printed = cli("check", "--arch", ARCH, status=1).stdout
     errors = {int(line) // 8: text for line, text in re.findall(r"a\.cu:(\d+): error: (.*)", printed)}
@@ -192,3 +199,9 @@ void run(float* p) { k<<<1, 32>>>(2, Table{}, p); }
     )
     [access] = report(file, arch)["kernels"][0]["accesses"]
     assert (access["cost"], access["ideal"]) == (8, 4)
+
+
+def test_an_integer_is_not_taken_for_an_equal_float():
+    reader = Reader(Samples(LaunchFacts(((32, 1, 1),), ShapeSource.STATED), 80, 0))
+    assert reader.of(Immediate(0.0))({}).bits is None
+    assert reader.of(Immediate(0))({}).bits.tolist() == [[0]]

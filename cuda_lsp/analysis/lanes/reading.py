@@ -76,6 +76,8 @@ class Reader:
 
     def of(self, operand: Operand, width: int = 1) -> Read:
         """How to read it. What does not depend on the registers is worked out once."""
+        if isinstance(operand, Immediate):  # as a key, the float 0 would stand for the integer too
+            return self._read_of(operand, width)
         if (read := self._reads.get((operand, width))) is None:
             read = self._reads[operand, width] = self._read_of(operand, width)
         return read
