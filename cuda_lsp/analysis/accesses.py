@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from cuda_lsp.analysis.launch_facts import LaunchFacts
 from cuda_lsp.analysis.machine_code import machine_function, per_function
 from cuda_lsp.analysis.memory_model import Access, AccessKind, Site, Unknown
-from cuda_lsp.isa.dataflow import bit_of
 from cuda_lsp.isa.instruction import Instruction
 from cuda_lsp.isa.opcode import Kind, Space
-from cuda_lsp.isa.operands import Memory, registers_in
+from cuda_lsp.isa.operands import Memory
 from cuda_lsp.model.binary import Function
 lazy from cuda_lsp.analysis.lanes.samples import Samples
 lazy from cuda_lsp.analysis.lanes.tally import Tally
@@ -25,7 +24,12 @@ _OLDEST = 70  # before it, the instructions are others
 def accesses_of(function: Function, arch: str, facts: LaunchFacts) -> list[Access]:
     assert function.code
     machine, code = machine_function(function), function.code
-    sites = [site for index, each in enumerate(machine.instructions) for site in _sites(index, each)]
+    sites = [
+        site
+        for index, each in enumerate(machine.instructions)
+        if each.mnemonic.opcode.space in _SPACES
+        for site in _sites(index, each)
+    ]
     number = int(re.sub(r"\D", "", arch) or 0)
     if not (sites and function.is_kernel and number >= _OLDEST):
         return [Access(each, unknown=Unknown.FLOW) for each in sites]
@@ -37,16 +41,13 @@ def accesses_of(function: Function, arch: str, facts: LaunchFacts) -> list[Acces
 def _sites(index: int, instruction: Instruction) -> Iterator[Site]:
     """TMA has no lanes, and a spill is told of as a spill."""
     opcode = instruction.mnemonic.opcode
-    if opcode.space not in _SPACES or instruction.is_spill or instruction.never_runs:
+    if instruction.is_spill or instruction.never_runs:
         return
     if opcode.kind is Kind.ASYNC_COPY:
         roles = [(Space.SHARED, AccessKind.STORE), (Space.GLOBAL, AccessKind.LOAD)]
     else:
-        roles = [(opcode.space, _KINDS[opcode.kind])] if opcode.kind in _KINDS else []
-    addresses = [(at, each) for at, each in enumerate(instruction.operands) if isinstance(each, Memory)]
-    for (at, address), (space, kind) in zip(addresses, roles, strict=False):
-        locations = tuple(
-            bit_of(*each) for each in registers_in(address.base) + registers_in(address.uniform)
-        )
+        roles = [(opcode.space, _KINDS[opcode.kind])] if opcode.space and opcode.kind in _KINDS else []
+    addresses = [at for at, each in enumerate(instruction.operands) if isinstance(each, Memory)]
+    for at, (space, kind) in zip(addresses, roles, strict=False):
         size = (instruction.access_bits or 32) // 8
-        yield Site(index, at, locations, space, kind, size, opcode.name in ("LDSM", "STSM"))
+        yield Site(index, at, space, kind, size, opcode.name in ("LDSM", "STSM"))

@@ -46,7 +46,7 @@ def counter_step(body: Sequence[Instruction], branch: Instruction) -> CounterSte
         addends = _addends(backwards, counter)
         if not addends or _is_address(counter, body):
             continue
-        constants = [int(each.value) for each in addends if isinstance(each, Immediate)]
+        constants = [each.value for each in addends if isinstance(each, Immediate)]
         if len(constants) == len(addends):
             total = sum(constants) % 2**32
             return CounterStep(advance=min(total, 2**32 - total))

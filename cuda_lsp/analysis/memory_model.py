@@ -19,7 +19,6 @@ class Site(Struct, frozen=True):
 
     index: int
     operand: int
-    locations: tuple[int, ...]  # the registers of its address
     space: Space
     kind: AccessKind
     size: int  # bytes for each thread

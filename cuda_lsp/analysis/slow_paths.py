@@ -10,14 +10,14 @@ from collections.abc import Iterator
 from cuda_lsp.isa.function import MachineFunction
 from cuda_lsp.isa.instruction import Instruction
 from cuda_lsp.isa.opcode import Flow
-from cuda_lsp.isa.operands import Immediate, Predicate, registers_in
+from cuda_lsp.isa.operands import FloatImmediate, Predicate, registers_in
 from cuda_lsp.isa.routine import MachineRoutine
 
 _HELPER = re.compile(r"__(?:cuda_sm\w+|internal_\w+)(?:slowpath|mediumpath|_f64_full)|__cuda_sm\d+_\w*sync")
 # For these the compiler first tries whether 32 bits will do.
 WIDE_DIVISION = re.compile(r"__cuda_sm\d+_(?:div|rem)_[su]\d+")
 # Past these, as float and as double, sin, cos and tan reduce their argument the slow way.
-_TRIG_LIMITS = (Immediate(105615.0), Immediate(2147483648.0))
+_TRIG_LIMITS = (FloatImmediate(105615.0), FloatImmediate(2147483648.0))
 
 
 def slow_paths(function: MachineFunction, *, has_short_division: bool) -> set[int]:

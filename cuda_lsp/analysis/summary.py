@@ -186,4 +186,4 @@ def _correct_wgmma(instructions: Sequence[Instruction], chains: list[Chain], fac
 
 def _register_split(instructions: Sequence[Instruction]) -> tuple[int, ...]:
     counts = (each.operands[-1] for each in instructions if each.mnemonic.opcode.name == "USETMAXREG")
-    return tuple(dict.fromkeys(int(count.value) for count in counts if isinstance(count, Immediate)))
+    return tuple(dict.fromkeys(count.value for count in counts if isinstance(count, Immediate)))

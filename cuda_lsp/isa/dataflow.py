@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from cuda_lsp.isa.instruction import Instruction, Mnemonic
 from cuda_lsp.isa.opcode import Flow
-from cuda_lsp.isa.operands import File, Predicate, Register, registers_in
+from cuda_lsp.isa.operands import File, Operand, Predicate, Register, registers_in
 from cuda_lsp.isa.routine import MachineRoutine
 
 _FILES = (File.GENERAL, File.UNIFORM, File.PREDICATE, File.UNIFORM_PREDICATE)
@@ -49,6 +49,11 @@ def bit_of(file: File, number: int) -> int:
 
 def mask_of(registers: Iterable[Register]) -> int:
     return sum([1 << _FIRST_BITS[file] + number for file, number in registers])
+
+
+@lru_cache(maxsize=1 << 14)
+def mask_in(operand: Operand | None) -> int:
+    return mask_of(set(registers_in(operand)))
 
 
 def registers_of(mask: int) -> Iterator[Register]:
@@ -133,12 +138,22 @@ class Transfers:
 @lru_cache(maxsize=1 << 14)
 def _own_transfer(text: str, mnemonic: Mnemonic) -> Transfer:
     instruction = Instruction(0, text, mnemonic)
-    defined, used = instruction.defs, instruction.uses
-    if defined is None or used is None:
+    guard, _, results, sources = instruction.decoded
+    if results is None or sources is None or instruction.is_call:
         return _UNKNOWN
-    hidden = MARKS[File.UNIFORM] if instruction.has_hidden_descriptor else 0
-    written = mask_of(defined)
-    return Transfer(mask_of(used) | hidden, written, written, instruction.guard)
+    if "PR," in text:  # which predicates that stands for is in another operand
+        defined, used = instruction.defs, instruction.uses
+        if defined is None or used is None:
+            return _UNKNOWN
+        written, read = mask_of(defined), mask_of(used)
+    else:
+        written, read = (
+            reduce(or_, map(mask_in, results), 0),
+            reduce(or_, map(mask_in, sources), mask_in(guard)),
+        )
+    if instruction.has_hidden_descriptor:
+        read |= MARKS[File.UNIFORM]
+    return Transfer(read, written, written, guard)
 
 
 def _live_in_block(transfers: Mapping[int, Transfer], span: range, after: int) -> Iterator[tuple[int, Live]]:
@@ -158,7 +173,7 @@ def _live_in_block(transfers: Mapping[int, Transfer], span: range, after: int) -
         if guard is None:
             always = always & ~kills | uses
         else:
-            bit = mask_of(registers_in(guard))
+            bit = mask_in(guard)
             runs, skips = (bit, not guard.negated), (bit, guard.negated)
             only_if[runs] = only_if.get(runs, 0) & ~kills | uses
             only_if[skips] = only_if.get(skips, 0) | always & kills

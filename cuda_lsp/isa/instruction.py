@@ -11,6 +11,7 @@ sm_89 a global access also reads a descriptor that nvdisasm does not print (see 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 from itertools import takewhile
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -40,6 +41,7 @@ from cuda_lsp.isa.table import opcode_named
 
 type Frames = tuple[tuple[str, int], ...]
 
+_WITH_DESCRIPTOR = frozenset({Space.GLOBAL, Space.GENERIC})
 _PREDICATE_WORDS = frozendict(PR=File.PREDICATE, UPR=File.UNIFORM_PREDICATE)
 
 
@@ -62,7 +64,7 @@ def parse_mnemonic(text: str) -> Mnemonic:
     return Mnemonic(text, opcode, modifiers, found, is_narrow)
 
 
-class _Decoded(Struct, frozen=True, gc=False):
+class Decoded(NamedTuple):
     guard: Predicate | None
     operands: tuple[Operand, ...]
     results: tuple[Operand, ...] | None = None
@@ -89,6 +91,10 @@ class Instruction(Struct, frozen=True, gc=False):
     def access_bits(self) -> int | None:
         """What one thread loads or stores."""
         return self.mnemonic.widths.access_bits if self.mnemonic.widths else None
+
+    @property
+    def decoded(self) -> Decoded:
+        return _decode(self.text, self.mnemonic)
 
     @property
     def guard(self) -> Predicate | None:
@@ -132,7 +138,7 @@ class Instruction(Struct, frozen=True, gc=False):
     @property
     def is_call(self) -> bool:
         """ptxas also uses CALL to jump to a label, and that one never returns."""
-        return self.opcode.flow is Flow.CALL and not isinstance(self.target, Label)
+        return self.mnemonic.opcode.flow is Flow.CALL and not isinstance(self.target, Label)
 
     @property
     def defs(self) -> frozenset[Register] | None:
@@ -147,9 +153,10 @@ class Instruction(Struct, frozen=True, gc=False):
     @property
     def has_hidden_descriptor(self) -> bool:
         """Whether it may read uniform registers that `uses` lacks, depending on the architecture."""
-        if self.opcode.name == "TLD":
+        opcode = self.mnemonic.opcode
+        if opcode.name == "TLD":
             return any(each.file is File.UNIFORM for each in self.uses or ())
-        return self.opcode.space in (Space.GLOBAL, Space.GENERIC) and any(
+        return opcode.space in _WITH_DESCRIPTOR and any(
             isinstance(each, Memory) and not each.descriptor and each.base and "64" in each.base.suffixes
             for each in self.operands
         )
@@ -175,7 +182,7 @@ class Instruction(Struct, frozen=True, gc=False):
         for operand in operands:
             if isinstance(operand, SpecialRegister) and operand.name in _PREDICATE_WORDS:
                 match self.operands[-1]:
-                    case Immediate(int(mask)):
+                    case Immediate(mask):
                         file = _PREDICATE_WORDS[operand.name]
                         found += [Register(file, bit) for bit in range(7) if mask >> bit & 1]
                     case _:
@@ -186,7 +193,7 @@ class Instruction(Struct, frozen=True, gc=False):
 
 
 @lru_cache(maxsize=1 << 14)
-def _decode(text: str, mnemonic: Mnemonic) -> _Decoded:
+def _decode(text: str, mnemonic: Mnemonic) -> Decoded:
     guard = None
     if text.startswith("@"):
         word, _, text = text.partition(" ")
@@ -196,25 +203,20 @@ def _decode(text: str, mnemonic: Mnemonic) -> _Decoded:
     if opcode.writes is Writes.TEXELS:
         found = widths.texture(opcode.name, mnemonic.modifiers, operands)
     if not isinstance(guard, Predicate | None):
-        return _Decoded(None, tuple(operands))
+        return Decoded(None, tuple(operands))
     if found is None or Unparsed in map(type, operands):
-        return _Decoded(guard, tuple(operands))
+        return Decoded(guard, tuple(operands))
     results = _count_results(opcode.writes, operands)
     whole = tuple(operands if found is widths.SINGLE else _widen(operands, results, found))
-    return _Decoded(guard, whole, whole[:results], whole[results:])
+    return Decoded(guard, whole, whole[:results], whole[results:])
 
 
 def _count_results(writes: Writes, operands: Sequence[Operand]) -> int:
-    def after_predicates(index: int) -> int:
-        while index < len(operands) and isinstance(operands[index], Predicate):
-            index += 1
-        return index
-
     match writes:
         case Writes.VALUE:
-            index = after_predicates(0)
+            index = _after_predicates(operands, 0)
             has_register = index < len(operands) and isinstance(operands[index], RegisterOperand)
-            return after_predicates(index + 1) if has_register else index
+            return _after_predicates(operands, index + 1) if has_register else index
         case Writes.BEFORE_ADDRESS:
             return len(
                 [*takewhile(lambda each: not isinstance(each, Memory | Constant | Descriptor), operands)]
@@ -226,8 +228,14 @@ def _count_results(writes: Writes, operands: Sequence[Operand]) -> int:
         case Writes.ALL_BUT_LAST:
             return len(operands) - 1
         case Writes.TEXELS:
-            return after_predicates(0) + 2
+            return _after_predicates(operands, 0) + 2
     return 0
+
+
+def _after_predicates(operands: Sequence[Operand], index: int) -> int:
+    while index < len(operands) and isinstance(operands[index], Predicate):
+        index += 1
+    return index
 
 
 def _widen(operands: Sequence[Operand], results: int, found: widths.Widths) -> Iterable[Operand]:

@@ -27,7 +27,7 @@ class Register(NamedTuple):
         return f"{self.file}{self.number}"
 
 
-class RegisterOperand(Struct, frozen=True):
+class RegisterOperand(Struct, frozen=True, cache_hash=True):
     """`-|R4|.reuse`. A wide value is named by its first register alone."""
 
     file: File
@@ -40,14 +40,20 @@ class RegisterOperand(Struct, frozen=True):
     suffixes: tuple[str, ...] = ()  # swizzles and the like: H0_H0, B1, ROW
 
 
-class Predicate(Struct, frozen=True):
+class Predicate(Struct, frozen=True, cache_hash=True):
     file: File
     number: int | None  # None for PT and UPT
     negated: bool = False
 
 
-class Immediate(Struct, frozen=True):
-    value: int | float  # nvdisasm prints integers in hexadecimal, so `1` is a float
+class Immediate(Struct, frozen=True, cache_hash=True):
+    value: int
+
+
+class FloatImmediate(Struct, frozen=True):
+    """nvdisasm prints integers in hexadecimal, so `1` is a float."""
+
+    value: float
 
 
 class Label(Struct, frozen=True):
@@ -63,7 +69,7 @@ class Symbol(Struct, frozen=True):
     part: str = ""  # `lo` or `hi`, for one half of the address
 
 
-class Constant(Struct, frozen=True):
+class Constant(Struct, frozen=True, cache_hash=True):
     """`c[bank][index + offset]`. In `cx[UR4][...]` a pair of registers names the bank."""
 
     bank: int | RegisterOperand | None  # None where the linker supplies it
@@ -75,7 +81,7 @@ class Constant(Struct, frozen=True):
     suffixes: tuple[str, ...] = ()
 
 
-class Memory(Struct, frozen=True):
+class Memory(Struct, frozen=True, cache_hash=True):
     """`desc[descriptor][base * scale + uniform + offset]`."""
 
     base: RegisterOperand | None
@@ -121,6 +127,7 @@ type Operand = (
     RegisterOperand
     | Predicate
     | Immediate
+    | FloatImmediate
     | Label
     | Symbol
     | Constant
@@ -147,7 +154,9 @@ _SCALES = frozendict(X4=4, X8=8, X16=16)
 
 
 def parse_operands(text: str) -> list[Operand]:
-    return [parse_operand(each) for each in _OPERAND.findall(text)]
+    is_plain = text.count(" ", 1) == text.count(", ") and "(" not in text and "{" not in text
+    words = text.replace(",", " ").split() if is_plain else _OPERAND.findall(text)
+    return [*map(parse_operand, words)]
 
 
 @lru_cache(maxsize=1 << 14)
@@ -201,7 +210,7 @@ def _parse(text: str) -> Operand:
     if _INTEGER.fullmatch(text):
         return Immediate(int(text, 16))
     if _FLOAT.fullmatch(text):
-        return Immediate(float(text.replace("QNAN", "NAN").replace("SNAN", "NAN")))
+        return FloatImmediate(float(text.replace("QNAN", "NAN").replace("SNAN", "NAN")))
     if found := _SYMBOL.fullmatch(text):
         return Label(found[2]) if found[2].startswith(".L") else Symbol(found[2], found[1] or "")
     if found := _CONSTANT.fullmatch(text):

@@ -196,7 +196,7 @@ def texture(name: str, modifiers: Modifiers, operands: Sequence[Operand]) -> Wid
     match operands[at + 1 :]:
         case []:
             results = (1, 1) if "F16" in modifiers else (2, 2)
-        case [Immediate(int(mask))] if "F16" not in modifiers:
+        case [Immediate(mask)] if "F16" not in modifiers:
             results = (max(mask.bit_count() - 2, 1), min(mask.bit_count(), 2))
         case _:
             return None

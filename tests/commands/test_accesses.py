@@ -10,11 +10,6 @@ import random_accesses
 from marks import also
 from raw import ARCH
 
-from cuda_lsp.analysis.lanes.reading import Reader
-from cuda_lsp.analysis.lanes.samples import Samples
-from cuda_lsp.analysis.launch_facts import LaunchFacts, ShapeSource
-from cuda_lsp.isa.operands import Immediate
-
 DATA = Path(__file__).parent.parent / "data"
 COLUMN = """__global__ void k(const float* in, float* out, const int* index) {
   __shared__ float tile[32][32];
@@ -199,9 +194,3 @@ void run(float* p) { k<<<1, 32>>>(2, Table{}, p); }
     )
     [access] = report(file, arch)["kernels"][0]["accesses"]
     assert (access["cost"], access["ideal"]) == (8, 4)
-
-
-def test_an_integer_is_not_taken_for_an_equal_float():
-    reader = Reader(Samples(LaunchFacts(((32, 1, 1),), ShapeSource.STATED), 80, 0))
-    assert reader.of(Immediate(0.0))({}).bits is None
-    assert reader.of(Immediate(0))({}).bits.tolist() == [[0]]

@@ -12,6 +12,7 @@ from cuda_lsp.isa.operands import (
     Descriptor,
     DescriptorKind,
     File,
+    FloatImmediate,
     Immediate,
     Keyword,
     Label,
@@ -37,8 +38,8 @@ R, UR = File.GENERAL, File.UNIFORM
         ("B1", RegisterOperand(File.BARRIER, 1)),
         ("!UPT", Predicate(File.UNIFORM_PREDICATE, None, negated=True)),
         ("-0x10", Immediate(-16)),
-        ("1.5e-08", Immediate(1.5e-08)),
-        ("+INF", Immediate(math.inf)),
+        ("1.5e-08", FloatImmediate(1.5e-08)),
+        ("+INF", FloatImmediate(math.inf)),
         ("-c[0x0] [0x160].H0_H0", Constant(0, None, 0x160, negated=True, suffixes=("H0_H0",))),
         ("c[0x3][R2+0x8]", Constant(3, RegisterOperand(R, 2), 8)),
         ("c[R0+`((table + -0x8000))]", Constant(None, RegisterOperand(R, 0), Symbol("(table + -0x8000)"))),
@@ -58,6 +59,11 @@ R, UR = File.GENERAL, File.UNIFORM
 )
 def test_operands(text, operand):
     assert parse_operands(text) == [operand]
+
+
+def test_an_integer_is_not_taken_for_an_equal_float():
+    """Operands are the keys of several caches."""
+    assert len(set(parse_operands(" 0x0, 0"))) == 2
 
 
 @pytest.mark.parametrize(

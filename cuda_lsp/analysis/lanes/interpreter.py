@@ -8,15 +8,20 @@ A loop is run to its end where that is known and near, and else for a few passes
 arithmetic is linear and each pass makes the same requests as the one before.
 """
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache
+from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from cuda_lsp.analysis.lanes.execution import Executor, Operation
+from cuda_lsp.analysis.lanes.decoding import Decoder
+from cuda_lsp.analysis.lanes.execution import Operation
+from cuda_lsp.analysis.lanes.paths import Path, branch_on, merged, narrowed
+from cuda_lsp.analysis.lanes.reading import Reader, Sources
 from cuda_lsp.analysis.lanes.samples import Samples
 from cuda_lsp.analysis.lanes.slicing import address_slice
-from cuda_lsp.analysis.lanes.values import BLOCK, DATA, TRUE, Registers, Table, Truth, as_truth, chosen
+from cuda_lsp.analysis.lanes.values import BLOCK
 from cuda_lsp.isa.dataflow import bits_of
 from cuda_lsp.isa.function import MachineFunction
 from cuda_lsp.isa.loops import NaturalLoop, find_loops
@@ -27,10 +32,17 @@ _STEPS_PER_LOOP = 1500  # with all its passes and inner loops; it bounds the tim
 _LEAST_PASSES, _UNKNOWN_PASSES, _MOST_PASSES = 2, 8, 64
 
 
-class Path(Struct):
-    registers: Registers
-    mask: Table
-    doubts: frozenset[tuple[int, bool]] = frozenset()  # branches on data, each with the way that was taken
+class _Way(NamedTuple):
+    target: int
+    is_taken: bool = True
+    leaves: bool = False  # the innermost loop
+    closes: bool = False  # it leaves by the loop's own test
+
+
+class _Block(NamedTuple):
+    steps: list[tuple[int, bool, Operation | None]]  # with whether each is an access
+    ways: Sequence[_Way]
+    tests: Sources | None
 
 
 class Passes(Struct, eq=False):
@@ -45,13 +57,18 @@ type OnAccess = Callable[[int, Path, Passes | None], bool]  # whether its reques
 
 class Interpreter:
     def __init__(
-        self, function: MachineFunction, samples: Samples, accesses: Collection[int], slow: Collection[int]
+        self,
+        function: MachineFunction,
+        samples: Samples,
+        reader: Reader,
+        accesses: Collection[int],
+        slow: Collection[int],
     ) -> None:
         """`slow` has the instructions on slow paths, which are not followed."""
         self._instructions, self._graph = function.instructions, function.routines[0].graph
-        self._samples, self._accesses, self._executor = samples, accesses, Executor(samples)
-        self.reader = self._executor.reader
-        self._operation = cache(self._decode)
+        self._samples, self._accesses, self._reader = samples, accesses, reader
+        self._decoder = Decoder(samples, reader)
+        self._blocks: dict[int, _Block] = {}  # those that were reached
         self._slice = address_slice(function, accesses)
         self._skipped = {
             at for at, each in enumerate(self._graph.blocks) if each.span[0] in slow and each.span[-1] in slow
@@ -76,10 +93,11 @@ class Interpreter:
             self._passes[loop.header] = max(_LEAST_PASSES, min(_MOST_PASSES, _STEPS_PER_LOOP // size))
             steps[loop.header] = size * self._passes[loop.header]
         self._budget = 8 * _STEPS_PER_LOOP + 4 * len(self._slice.writes)
-        self._needed = cache(lambda block: [*bits_of(self._slice.needed[block])])
+        needed = self._slice.needed
+        self._needed = cache(lambda block: [*bits_of(needed[block])])
         self._changes = 0
         self._steady: set[int] = set()  # headers of loops whose passes all make the same requests
-        self.cut_short: set[int] = set()  # blocks of loops that were not run to their end
+        self._cut_short: set[int] = set()  # blocks
 
     @property
     def can_run(self) -> bool:
@@ -90,12 +108,15 @@ class Interpreter:
             for target in self._graph.blocks[block].successors
         )
 
+    def is_cut_short(self, index: int) -> bool:
+        """Whether the instruction is in a loop that was not run to its end."""
+        return bool(self._cut_short) and self._graph.block_of(index) in self._cut_short
+
     def run(self, on_access: OnAccess) -> None:
         self._on_access = on_access
         self._run_body(None, {0: Path({}, self._samples.mask)}, None)
-
-    def _decode(self, index: int) -> Operation:
-        return self._executor.decode(self._instructions[index], self._slice.writes[index])
+        # Most tables are reached from these, and must not wait for the collector of cycles.
+        del self._on_access, self._blocks
 
     def _run_body(self, loop: NaturalLoop | None, waiting: dict[int, Path], passes: Passes | None) -> None:
         """Afterwards `waiting` has the paths that go round again, or leave."""
@@ -108,11 +129,13 @@ class Interpreter:
                     else self._run_block(block, path, passes)
                 )
                 for target, each in leaving:
-                    waiting[target] = (
-                        self._joined(waiting[target], each, target) if target in waiting else each
-                    )
+                    if other := waiting.get(target):
+                        half = self._samples.alternating(target)
+                        waiting[target] = merged(other, each, self._needed(target), half)
+                    else:
+                        waiting[target] = each
 
-    def _run_loop(self, loop: NaturalLoop, path: Path) -> Iterator[tuple[int, Path]]:
+    def _run_loop(self, loop: NaturalLoop, path: Path) -> Iterable[tuple[int, Path]]:
         waiting, passes, most = {loop.header: path}, Passes(), self._passes[loop.header]
         at_first = self._changes
         for number in range(1, most + 1):
@@ -127,58 +150,78 @@ class Interpreter:
             if loop.header not in waiting or passes.is_last:
                 break
         if waiting.pop(loop.header, None):
-            self.cut_short.update(loop.blocks)
-            for each in waiting.values():
-                for location, value in each.registers.items():
-                    if value is not path.registers.get(location) and not isinstance(value, Truth):
-                        each.registers[location] = type(value)(value.bits, value.on | BLOCK)
-        yield from waiting.items()
+            self._cut_short.update(loop.blocks)
+            for target, each in waiting.items():
+                registers = {
+                    location: value
+                    if value is path.registers.get(location)
+                    else replace(value, on=value.on | BLOCK, guarded=None)
+                    for location in self._needed(target)
+                    if (value := each.registers.get(location))
+                }
+                waiting[target] = replace(each, registers=registers)
+        return waiting.items()
 
-    def _run_block(self, number: int, path: Path, passes: Passes | None) -> Iterator[tuple[int, Path]]:
-        block, steps = self._graph.blocks[number], self._slice.steps[number]
-        path = Path(dict(path.registers), path.mask, path.doubts)
+    def _run_block(self, number: int, path: Path, passes: Passes | None) -> Iterable[tuple[int, Path]]:
+        if number not in self._blocks:
+            self._blocks[number] = _Block(self._decoded(number), *self._ways_out(number))
+        steps, ways, tests = self._blocks[number]
+        if steps:
+            path = Path(path.registers.copy(), path.mask, path.doubts)
         self._budget -= len(steps) + 4
-        for index in steps:
-            if index in self._accesses:
+        for index, is_access, operation in steps:
+            if is_access:
                 self._changes += self._on_access(index, path, passes)
-            if index in self._slice.writes:
-                self._changes += self._executor.run(self._operation(index), path.registers)
-        last = self._instructions[block.span[-1]]
-        if (
-            block.fallthrough is not None
-            and (last.opcode.flow in (Flow.NEXT, Flow.CALL) or "DIV" in last.modifiers)
-            and not (last.opcode.flow is Flow.CALL and block.taken)
-        ):
-            yield block.fallthrough, path
-            return
-        self.reader.enter(last.guard, path.registers)
-        tests = [
-            self.reader.truth(each, path.registers)
-            for each in (last.guard, *last.operands)
-            if isinstance(each, Predicate)
-        ]
-        ways = [(target, True) for target in block.taken] + [(block.fallthrough, False)] * (
-            block.fallthrough is not None
-        )
-        usual = [each for each in ways if each[0] not in self._skipped]
-        loop = self._innermost.get(number)
-        for target, is_taken in usual or ways:
-            assert target is not None
-            if len(usual) == 1 < len(ways) or not last.is_conditional:
-                yield target, path
-                continue
-            mask, on, is_open = self._way(tests, is_taken)
-            leaves = passes is not None and loop is not None and target not in loop.blocks
+            if operation:
+                self._changes += operation.run(path.registers)
+        if tests is None:
+            return [(each.target, path) for each in ways]
+        branch, found = branch_on(tests.values(tests.words(path.registers))), []
+        for target, is_taken, leaves, closes in ways:
             if passes and leaves:
-                passes.has_unknown_exit |= is_open
+                passes.has_unknown_exit |= branch.is_open
+            mask = path.mask
             # The last pass lets all lanes out, so that what follows the loop is reached.
-            is_forced = passes is not None and leaves and passes.is_last and self._closes(loop, number)
-            mask = path.mask if is_forced or mask.all() else path.mask & mask
+            if not (closes and passes and passes.is_last):
+                mask = narrowed(mask, branch.may_take if is_taken else branch.may_skip)
             if mask is path.mask or mask.any():
-                doubts = path.doubts | {(number, is_taken)} if on & DATA and is_open else path.doubts
-                if leaves and loop and self._closes(loop, number):  # each lane leaves sooner or later
+                doubts = path.doubts | {(number, is_taken)} if branch.rests_on_data else path.doubts
+                if closes:  # each lane leaves sooner or later
                     doubts = frozenset(each for each in doubts if each[0] != number)
-                yield target, Path(path.registers, mask, doubts)
+                found.append((target, Path(path.registers, mask, doubts)))
+        return found
+
+    def _decoded(self, block: int) -> list[tuple[int, bool, Operation | None]]:
+        writes, decode = self._slice.writes, self._decoder.decode
+        return [
+            (
+                index,
+                index in self._accesses,
+                decode(self._instructions[index], writes[index]) if index in writes else None,
+            )
+            for index in self._slice.steps[block]
+        ]
+
+    def _ways_out(self, number: int) -> tuple[Sequence[_Way], Sources | None]:
+        """With the tests that decide between them, if any do."""
+        block, loop = self._graph.blocks[number], self._innermost.get(number)
+        last = self._instructions[block.span[-1]]
+        flow, targets = last.opcode.flow, [(each, True) for each in block.taken]
+        if block.fallthrough is not None:
+            if (flow in (Flow.NEXT, Flow.CALL) or "DIV" in last.modifiers) and not (
+                flow is Flow.CALL and targets
+            ):
+                return [_Way(block.fallthrough)], None
+            targets.append((block.fallthrough, False))
+        usual = [each for each in targets if each[0] not in self._skipped] or targets
+        if len(usual) == 1 < len(targets) or not last.is_conditional:
+            return [_Way(target) for target, _ in usual], None
+        ways, source = [], self._reader.source
+        for target, is_taken in usual:
+            leaves = loop is not None and target not in loop.blocks
+            ways.append(_Way(target, is_taken, leaves, leaves and self._closes(loop, number)))
+        tests = [source(each) for each in last.operands if isinstance(each, Predicate)]
+        return ways, Sources.of(tests, source(last.guard) if last.guard else None)
 
     def _closes(self, loop: NaturalLoop | None, block: int) -> bool:
         """Whether its branch is the loop's own test."""
@@ -186,30 +229,3 @@ class Interpreter:
         return loop is not None and (
             block in (loop.header, *loop.latches) or any(each in loop.latches for each in successors)
         )
-
-    def _way(self, tests: list[Truth], is_taken: bool) -> tuple[Table, int, bool]:
-        """The lanes that may go this way, what that rests on, and whether they may go the other as well."""
-        holds, fails, on = TRUE.may_hold, TRUE.may_fail, 0
-        for each in tests:
-            holds, fails, on = holds & each.may_hold, fails | each.may_fail, on | each.on
-        return holds if is_taken else fails, on, bool(on) and bool((holds & fails).any())
-
-    def _joined(self, one: Path, other: Path, block: int) -> Path:
-        mask, is_other = one.mask, self._samples.alternating(block)
-        if one.mask is not other.mask:
-            mask, is_other = one.mask | other.mask, other.mask & (is_other | ~one.mask)
-        doubts = one.doubts | other.doubts
-        settled = {(branch, way) for branch, way in doubts if (branch, not way) in doubts}
-        is_shared = one.mask is other.mask or bool((one.mask & other.mask).any())
-        on = 0 if not is_shared else DATA if one.doubts != other.doubts else BLOCK
-        registers: Registers = {}
-        for location in self._needed(block):
-            first, second = one.registers.get(location), other.registers.get(location)
-            if first is None or second is None or first is second:
-                if value := first or second:
-                    registers[location] = value
-            elif isinstance(first, Truth) or isinstance(second, Truth):
-                registers[location] = chosen(is_other, as_truth(second), as_truth(first), on)
-            else:
-                registers[location] = chosen(is_other, second, first, on)
-        return Path(registers, mask, doubts - settled)

@@ -1,8 +1,17 @@
-"""Reads an instruction's operands, for all threads of all samples."""
+"""Finds an instruction's operands among the registers.
 
-from collections.abc import Callable
-from functools import partial
+An operand is decoded once, into locations and the values that stand where a location has none. A constant has
+no location, so one `map` fetches all the words that an instruction reads.
+"""
 
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+
+import numpy as np
+from msgspec import Struct
+
+from cuda_lsp.analysis.lanes.arithmetic import Term
+from cuda_lsp.analysis.lanes.predicates import negated
 from cuda_lsp.analysis.lanes.samples import Samples
 from cuda_lsp.analysis.lanes.values import (
     DATA,
@@ -14,10 +23,8 @@ from cuda_lsp.analysis.lanes.values import (
     ZERO,
     Lanes,
     Registers,
-    Truth,
-    Value,
-    as_truth,
     constant,
+    joined,
     varies,
 )
 from cuda_lsp.isa.dataflow import bit_of
@@ -33,94 +40,131 @@ from cuda_lsp.isa.operands import (
     Symbol,
 )
 
+_NOWHERE = -1
 _BANK_BYTES = 1 << 16
 
-type Read = Callable[[Registers], Lanes]
+
+class Source(Struct, frozen=True, gc=False):
+    locations: tuple[int, ...]
+    defaults: tuple[Lanes, ...]
+    assemble: Callable[..., Lanes] | None = None  # from its words, unless it is one as it stands
+    term: Term = Term.PLAIN
+
+
+def fixed(value: Lanes, term: Term = Term.PLAIN) -> Source:
+    return Source((_NOWHERE,), (value,), None, term)
+
+
+def stored(location: int) -> Source:
+    return Source((location,), (UNKNOWN,))
+
+
+class Sources(Struct, eq=False, gc=False):
+    """Those of one instruction, and then its guard."""
+
+    locations: tuple[int, ...]
+    defaults: tuple[Lanes, ...]
+    assembled: tuple[tuple[slice, Callable[..., Lanes]], ...]  # from the last to the first
+    is_guarded: bool
+    is_negated: bool  # its guard
+
+    @staticmethod
+    def of(sources: Sequence[Source], guard: Source | None = None) -> Sources:
+        locations: tuple[int, ...] = ()
+        defaults: tuple[Lanes, ...] = ()
+        assembled: tuple[tuple[slice, Callable[..., Lanes]], ...] = ()
+        for each in (*sources, guard) if guard else sources:
+            if each.assemble:
+                place = slice(len(locations), len(locations) + len(each.locations))
+                assembled = (place, each.assemble), *assembled
+            locations += each.locations
+            defaults += each.defaults
+        return Sources(locations, defaults, assembled, guard is not None, bool(guard and guard.assemble))
+
+    def words(self, registers: Registers) -> list[Lanes]:
+        return [*map(registers.get, self.locations, self.defaults, strict=True)]
+
+    def values(self, words: Sequence[Lanes]) -> list[Lanes]:
+        """As the lanes that pass the guard see them."""
+        values = [*words]
+        if self.is_guarded:
+            for at, each in enumerate(words[:-1]):
+                if (seen := each.guarded) and seen.predicate is words[-1] and seen.negated == self.is_negated:
+                    values[at] = seen.value
+        for place, assemble in self.assembled:
+            values[place] = [assemble(*values[place])]
+        return values
 
 
 class Reader:
     def __init__(self, samples: Samples) -> None:
         self._samples = samples
-        self._reads: dict[tuple[Operand, int], Read] = {}
-        self.guard: tuple[Value | None, bool] | None = None  # its predicate, and whether that is negated
+        self.source = cache(self._source)
 
-    def enter(self, guard: Predicate | None, registers: Registers) -> Truth | None:
-        """Until the next call, registers are read as the lanes that pass this guard see them."""
-        self.guard = None
-        if guard is None:
-            return None
-        test = self.truth(guard, registers)
-        self.guard = registers.get(bit_of(guard.file, guard.number or 0)), guard.negated
-        return test
+    def address(self, operand: Memory) -> Source:
+        """Without its constant offset. Its table is of signed 64-bit integers."""
+        base, uniform = (
+            self.source(each) if each else fixed(ZERO) for each in (operand.base, operand.uniform)
+        )
+        return Source(
+            base.locations + uniform.locations,
+            base.defaults + uniform.defaults,
+            partial(_address, len(base.locations), operand.scale),
+        )
 
-    def get(self, location: int, registers: Registers) -> Value:
-        value = registers.get(location, UNKNOWN)
-        if (seen := value.guarded) and self.guard and seen.predicate is self.guard[0]:
-            return seen.value if seen.negated == self.guard[1] else value
-        return value
-
-    def truth(self, predicate: Predicate, registers: Registers) -> Truth:
-        if predicate.number is None:
-            return FALSE if predicate.negated else TRUE
-        value = as_truth(self.get(bit_of(predicate.file, predicate.number), registers))
-        return value.negated() if predicate.negated else value
-
-    def address(self, operand: Memory, registers: Registers) -> Lanes:
-        """Without its constant offset."""
-        base = self.of(operand.base)(registers) if operand.base else ZERO
-        uniform = self.of(operand.uniform)(registers) if operand.uniform else ZERO
-        if base.bits is None or uniform.bits is None:
-            return Lanes(None, base.on | uniform.on)
-        bits = base.bits if operand.scale == 1 else base.bits * operand.scale
-        return Lanes(bits if uniform is ZERO else bits + uniform.bits, base.on | uniform.on)
-
-    def of(self, operand: Operand, width: int = 1) -> Read:
-        """How to read it. What does not depend on the registers is worked out once."""
-        if isinstance(operand, Immediate):  # as a key, the float 0 would stand for the integer too
-            return self._read_of(operand, width)
-        if (read := self._reads.get((operand, width))) is None:
-            read = self._reads[operand, width] = self._read_of(operand, width)
-        return read
-
-    def _read_of(self, operand: Operand, width: int) -> Read:
+    def _source(self, operand: Operand, width: int = 1) -> Source:
         match operand:
             case RegisterOperand(number=None):
-                value = ZERO
+                term = _term(operand)
+                zero = ZERO if operand.width == 1 else constant(0, 2)
+                return fixed(zero, Term.ZERO if term is Term.PLAIN else term)
             case RegisterOperand(file, int(number)) if file is not File.BARRIER:
-                return partial(self._word if operand.width == 1 else self._pair, bit_of(file, number))
-            case Immediate(int(bits)):
-                value = constant(bits & WORD if width == 1 else (bits + 2**63) % 2**64 - 2**63)
+                at = bit_of(file, number)
+                if operand.width == 1:
+                    return Source((at,), (UNKNOWN,), None, _term(operand))
+                return Source((at, at + 1), (UNKNOWN, UNKNOWN), joined, _term(operand))
+            case Predicate(number=None):
+                return fixed(FALSE, Term.ZERO) if operand.negated else fixed(TRUE, Term.CARRY)
+            case Predicate(file, int(number)):
+                return Source(
+                    (bit_of(file, number),), (UNKNOWN,), negated if operand.negated else None, Term.CARRY
+                )
+            case Immediate(bits):
+                return fixed(constant(bits) if width == 1 else constant(bits, 2))
             case Constant(bank, RegisterOperand() as index, int(offset)):
-                return partial(self._indexed, bank, self.of(index), offset, width)
+                moved, read = self.source(index), partial(self._indexed, bank, offset, width)
+                return Source(moved.locations, moved.defaults, read, _term(operand))
             case Constant(bank, None, int(offset)):
-                value = self._constant(bank, offset, width)
+                return fixed(self._constant(bank, offset, width), _term(operand))
             case SpecialRegister(name):
-                value = self._samples.special(name)
+                return fixed(self._samples.special(name))
             case Symbol(name, part):  # the linker's address of a variable
-                value = ZERO if part == "hi" else self._samples.word(4, hash(name) & WORD)
-            case _:
-                value = UNKNOWN
-        return lambda _: value
+                return fixed(ZERO if part == "hi" else self._samples.word(4, hash(name) & WORD))
+        return fixed(UNKNOWN)
 
-    def _word(self, location: int, registers: Registers) -> Lanes:
-        value = self.get(location, registers)
-        return value if isinstance(value, Lanes) else Lanes(None, value.on)
-
-    def _pair(self, location: int, registers: Registers) -> Lanes:
-        return _joined(self._word(location, registers), self._word(location + 1, registers))
-
-    def _indexed(self, bank: object, index: Read, offset: int, width: int, registers: Registers) -> Lanes:
-        moved = index(registers)
-        if moved.bits is None or moved.bits.size > 1:
-            return Lanes(None, DATA if varies(moved) else LOADED)
-        return self._constant(bank, offset + int(moved.bits[0, 0]), width)
+    def _indexed(self, bank: object, offset: int, width: int, index: Lanes, *_: Lanes) -> Lanes:
+        if index.bits is None or index.bits.size > 1:
+            return Lanes(None, DATA if varies(index) else LOADED)
+        return self._constant(bank, offset + index.bits.item(), width)
 
     def _constant(self, bank: object, offset: int, width: int) -> Lanes:
         offset %= _BANK_BYTES  # nvdisasm prints those in a bank's upper half as negative
         low = self._samples.word(bank, offset)
-        return low if width == 1 else _joined(low, self._samples.word(bank, offset + 4))
+        return low if width == 1 else joined(low, self._samples.word(bank, offset + 4))
 
 
-def _joined(low: Lanes, high: Lanes) -> Lanes:
-    bits = None if low.bits is None or high.bits is None else high.bits << 32 | low.bits
-    return Lanes(bits, low.on | high.on)
+def _term(operand: RegisterOperand | Constant) -> Term:
+    if operand.negated:
+        return Term.NEGATED
+    return Term.INVERTED if operand.inverted else Term.PLAIN
+
+
+def _address(base_words: int, scale: int, *words: Lanes) -> Lanes:
+    base = words[0] if base_words == 1 else joined(words[0], words[1])
+    uniform = words[-1] if len(words) == base_words + 1 else joined(words[-2], words[-1])
+    if base.bits is None or uniform.bits is None:
+        return Lanes(None, base.on | uniform.on)
+    bits = base.bits.astype(np.int64) if base_words == 1 else base.bits.view(np.int64)
+    if scale > 1:
+        bits = bits * scale
+    return Lanes(bits if uniform is ZERO else bits + uniform.bits.astype(np.int64), base.on | uniform.on)

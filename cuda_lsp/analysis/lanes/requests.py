@@ -18,14 +18,22 @@ from cuda_lsp.isa.opcode import Space
 class Request:
     def __init__(self, addresses: Table, site: Site) -> None:
         self.addresses = addresses.reshape(-1, WARP_SIZE)  # warps of all samples, by lane
+        self.size = site.size
         cost, ideal = request_cost(self.addresses, site)
         self.excess = cost - ideal
         # Requests, cost and ideal, each by sample.
         self.totals: Table = np.array([cost > 0, cost, ideal]).reshape(3, len(addresses), -1).sum(axis=2)
         requests, all_cost, all_ideal = self.totals.sum(axis=1).tolist()
         self.mean = (all_cost / requests, all_ideal / requests) if requests else None
-        is_shared_atomic = site.kind is AccessKind.ATOMIC and site.space is Space.SHARED
-        self.is_serial = is_shared_atomic and costs.has_duplicates(self.addresses)
+        self.is_serial = site.kind is AccessKind.ATOMIC and site.space is Space.SHARED and self.has_duplicates
+
+    @cached_property
+    def has_duplicates(self) -> bool:
+        return costs.has_duplicates(self.addresses)
+
+    @cached_property
+    def is_consecutive(self) -> bool:
+        return costs.is_consecutive(self.addresses, self.size)
 
 
 type KnownRequests = dict[tuple[object, ...], Request]
@@ -34,32 +42,48 @@ type KnownRequests = dict[tuple[object, ...], Request]
 class Addresses:
     """What the address registers hold, for the active lanes. `offset` is less than the site's granule."""
 
-    def __init__(self, base: Lanes, offset: int, mask: Table, site: Site, known: KnownRequests) -> None:
-        self.base, self._offset, self._mask, self._site, self._known = base, offset, mask, site, known
+    __slots__ = ("_by_warp", "_mask", "_offset", "_request", "_site", "are_known", "base")
+
+    def __init__(self, base: Lanes, offset: int, mask: Table, site: Site) -> None:
+        self.base, self._offset, self._mask, self._site = base, offset, mask, site
         self.are_known = base.bits is not None and not base.on & PATTERN
+        self._request: Request | None = None
+        self._by_warp: Table | None = None
 
-    @cached_property
-    def request(self) -> Request:
-        site, bits = self._site, self.base.bits
-        assert bits is not None
-        warps = bits.reshape(len(bits), -1, min(bits.shape[1], WARP_SIZE))
-        shifts = (warps[:, :, :1] + self._offset & -granule(site)) - self._offset
-        near = warps - shifts
-        form = site.space, site.size, site.kind, site.is_matrix
-        quick = near.tobytes(), near.shape, self._mask.tobytes(), self._mask.shape, form
-        if (found := self._known.get(quick)) is None:
-            table = self._of_active_lanes(near.reshape(len(bits), -1))
-            key = table.tobytes(), form
-            found = self._known[key] = self._known[quick] = self._known.get(key) or Request(table, site)
-        return found
+    def request(self, known: KnownRequests) -> Request:
+        if self._request is None:
+            site, bits, mask = self._site, self.base.bits, self._mask
+            assert bits is not None
+            warps = bits.reshape(len(bits), -1, min(bits.shape[1], WARP_SIZE))
+            first = warps[:, :, :1]
+            apart, turns = warps - first, first & granule(site) - 1
+            form = site.space, site.size, site.kind, site.is_matrix
+            quick = (
+                apart.tobytes(),
+                turns.tobytes(),
+                self._offset,
+                bits.shape,
+                mask.tobytes(),
+                mask.shape,
+                form,
+            )
+            if (found := known.get(quick)) is None:
+                table = self._of_active_lanes(
+                    (apart + (turns + self._offset) % granule(site)).reshape(bits.shape)
+                )
+                key = table.tobytes(), form
+                found = known[key] = known[quick] = known.get(key) or Request(table, site)
+            self._request = found
+        return self._request
 
-    @cached_property
-    def by_warp(self) -> Table:
+    def by_warp(self, request: Request) -> Table:
         """In shared memory they keep their shift, which tells the array and the banks."""
         if self._site.space is Space.GLOBAL:
-            return self.request.addresses
-        assert self.base.bits is not None
-        return self._of_active_lanes(self.base.bits + self._offset).reshape(-1, WARP_SIZE)
+            return request.addresses
+        if self._by_warp is None:
+            assert self.base.bits is not None
+            self._by_warp = self._of_active_lanes(self.base.bits + self._offset).reshape(-1, WARP_SIZE)
+        return self._by_warp
 
     def _of_active_lanes(self, bits: Table) -> Table:
         bits = _distinct(bits if self._site.space is Space.GLOBAL else bits & WORD)

@@ -15,7 +15,6 @@ from cuda_lsp.analysis.lanes.values import (
     LOADED,
     UNKNOWN,
     WINDOW,
-    WORD,
     ZERO,
     Lanes,
     Table,
@@ -42,11 +41,11 @@ class Samples:
         sizes_at, self.arguments_at = (0, 0x210) if arch < 100 else (0x360, 0x380)
         if arch < 90:
             self.arguments_at = _LARGE_ARGUMENTS_AT if bank_bytes > _LARGE_ARGUMENTS_AT else 0x160
-        self._words = {self.arguments_at + at: constant(value & WORD) for at, value in facts.arguments}
+        self._words = {self.arguments_at + at: constant(value) for at, value in facts.arguments}
         if arch < 90:
             self._words |= {0x18: Lanes(ZERO.bits, WINDOW), 0x1C: self._specials["SR_SWINHI"]}
         self.arguments: dict[int, Table] = {}  # the samples of the unknown ones, by offset
-        block = np.arange(self.count)[:, None]
+        block = np.arange(self.count, dtype=np.uint32)[:, None]
         self._halves = [block >> at & 1 != 0 for at in range(max(1, self.count.bit_length() - 1))]
         for axis, (name, extent) in enumerate(zip(_AXES, facts.grid, strict=True)):
             self._words[sizes_at + 4 * axis] = Lanes(sizes[axis])
@@ -81,15 +80,17 @@ class Samples:
 
     def _odd(self, bits: int) -> Table:
         """So that no product of a few samples wraps round to zero."""
-        return np.array([[self._random.randrange(1 << bits, 2 << bits) | 1] for _ in range(self.count)])
+        return np.array(
+            [[self._random.randrange(1 << bits, 2 << bits) | 1] for _ in range(self.count)], np.uint32
+        )
 
 
 @lru_cache(maxsize=16)
 def _block(shapes: tuple[Block, ...]) -> tuple[Table, Table, Mapping[str, Lanes]]:
     """Its size by axis, which threads it has, and their special registers."""
-    sizes = np.array(shapes).T[:, :, None]
-    size = sizes.prod(axis=0)
-    thread = np.arange(-(-size.max() // WARP_SIZE) * WARP_SIZE)[None, :]
+    sizes = np.array(shapes, np.uint32).T[:, :, None]
+    size = sizes.prod(axis=0, dtype=np.uint32)
+    thread = np.arange(-(-int(size.max()) // WARP_SIZE) * WARP_SIZE, dtype=np.uint32)[None, :]
     # The lanes that a partial warp lacks repeat its last, so that they split no warp.
     inside = np.minimum(thread, size - 1)
     specials = {
@@ -100,5 +101,5 @@ def _block(shapes: tuple[Block, ...]) -> tuple[Table, Table, Mapping[str, Lanes]
         "SR_LTMASK": Lanes((1 << thread % WARP_SIZE) - 1),
     }
     for axis, name in enumerate(_AXES):
-        specials[f"SR_TID.{name}"] = Lanes(inside // sizes[:axis].prod(axis=0) % sizes[axis])
+        specials[f"SR_TID.{name}"] = Lanes(inside // sizes[:axis].prod(axis=0, dtype=np.uint32) % sizes[axis])
     return sizes, thread < size, specials

@@ -1,14 +1,16 @@
 """What a register or a predicate holds in every thread of every sample."""
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
 from cuda_lsp.analysis.architectures import WARP_SIZE
 
-type Table = np.ndarray[Any, Any]  # sample by thread; an axis along which nothing changes has length 1
+# Sample by thread; an axis along which nothing changes has length 1. A register's are unsigned and 32 bits
+# wide, so they wrap as the hardware's do. Those of a pair have 64 bits, and a predicate's are booleans.
+type Table = np.ndarray[Any, Any]
 
 WORD = 0xFFFFFFFF
 # What a value depends on, as bits. Plain integers, since each instruction combines them.
@@ -23,86 +25,83 @@ PATTERN = 256  # the bits of an argument, which is then no size: its samples wou
 EITHER = 64  # a test of an argument for equality, whose samples all go one way
 FIRST_WORD = 512  # this bit and those above it tell which words of the arguments
 
+YES, NO = np.ones((1, 1), bool), np.zeros((1, 1), bool)
 
-class Lanes(Struct, gc=False):
+
+class Lanes(Struct, eq=False, gc=False):
+    """One object is one value, so results can be remembered by their sources' identity."""
+
     bits: Table | None
     on: int = 0
+    # Of a predicate. A test that rests on an unknown may go either way, whatever its samples say.
+    may_hold: Table = YES
+    may_fail: Table = YES
     guarded: Guarded | None = None
 
 
-class Truth(Struct, gc=False):
-    """A test that rests on an unknown may go either way, whatever its samples say."""
-
-    bits: Table | None
-    on: int
-    may_hold: Table
-    may_fail: Table
-    guarded: Guarded | None = None
-
-    def negated(self) -> Truth:
-        return Truth(None if self.bits is None else ~self.bits, self.on, self.may_fail, self.may_hold)
-
-
-type Value = Lanes | Truth
-type Registers = dict[int, Value]  # by location; one that is missing is unknown
-
-
-class Guarded(NamedTuple):
+class Guarded(Struct, gc=False):
     """What a guarded instruction wrote. One under the same guard sees that, whatever the other lanes hold."""
 
-    predicate: Value | None
+    predicate: Lanes
     negated: bool
-    value: Value
+    value: Lanes
 
 
-YES, NO = np.ones((1, 1), bool), np.zeros((1, 1), bool)
-TRUE = Truth(YES, 0, YES, NO)
-FALSE = TRUE.negated()
+type Registers = dict[int, Lanes]  # by location
+
+TRUE, FALSE = Lanes(YES, 0, YES, NO), Lanes(NO, 0, NO, YES)
 UNKNOWN = Lanes(None, DATA)
 
 
 @lru_cache(maxsize=4096)
-def constant(value: int) -> Lanes:
-    return Lanes(np.full((1, 1), value, np.int64))
+def constant(value: int, width: int = 1) -> Lanes:
+    """`width` is in registers."""
+    return Lanes(np.array([[value % (1 << 32 * width)]], np.uint32 if width == 1 else np.uint64))
 
 
 ZERO = constant(0)
 
 
-def exact(bits: Table, on: int) -> Truth:
-    return Truth(bits, on, bits, ~bits)
+def joined(low: Lanes, high: Lanes) -> Lanes:
+    return Lanes(
+        None if low.bits is None or high.bits is None else long_table(low.bits, high.bits), low.on | high.on
+    )
 
 
-def judged(bits: Table | None, on: int) -> Truth:
-    """A bounds check is taken to go one way for a whole warp. `i % 2` splits it in every sample."""
-    if bits is not None and (not on or splits_warps(bits).all()):
-        return exact(bits, on)
-    return Truth(bits, on, YES, YES)
+def long_table(low: Table, high: Table) -> Table:
+    whole: Table = high.astype(np.uint64) << 32 | low
+    return whole
+
+
+def halves(pair: Lanes) -> list[Lanes]:
+    if pair.bits is None:
+        return [pair, pair]
+    return [Lanes(pair.bits.astype(np.uint32), pair.on), Lanes((pair.bits >> 32).astype(np.uint32), pair.on)]
 
 
 def splits_warps(bits: Table) -> Table:
     """For each sample, whether the lanes of some warp differ."""
-    if bits.shape[1] == 1:
-        return NO[0]
     warps = bits.reshape(len(bits), -1, WARP_SIZE)
     found: Table = (warps != warps[:, :, :1]).any(axis=(1, 2))
     return found
 
 
 def varies(value: Lanes) -> bool:
-    return bool(value.on & DATA) or (value.bits is not None and bool(splits_warps(value.bits).any()))
+    """Between the lanes of a warp."""
+    if value.on & DATA:
+        return True
+    if (bits := value.bits) is None or bits.shape[1] == 1:
+        return False
+    return bool(bits.item(0) != bits.item(WARP_SIZE - 1) or splits_warps(bits).any())
 
 
-def chosen(where: Table, one: Value, other: Value, on: int = 0) -> Value:
+def chosen(where: Table, one: Lanes, other: Lanes, on: int = 0) -> Lanes:
     on |= one.on | other.on
-    bits = (
-        None if one.bits is None or other.bits is None or on & DATA else np.where(where, one.bits, other.bits)
+    return Lanes(
+        None
+        if one.bits is None or other.bits is None or on & DATA
+        else np.where(where, one.bits, other.bits),
+        on,
+        one.may_hold if one.may_hold is other.may_hold else np.where(where, one.may_hold, other.may_hold),
+        one.may_fail if one.may_fail is other.may_fail else np.where(where, one.may_fail, other.may_fail),
     )
-    if isinstance(one, Truth) and isinstance(other, Truth):
-        may_hold = np.where(where, one.may_hold, other.may_hold)
-        return Truth(bits, on, may_hold, np.where(where, one.may_fail, other.may_fail))
-    return Lanes(bits, on)
-
-
-def as_truth(value: Value) -> Truth:
-    return value if isinstance(value, Truth) else Truth(None, value.on, YES, YES)
