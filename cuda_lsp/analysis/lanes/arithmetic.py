@@ -194,12 +194,13 @@ def _extreme(form: Form, values: Sequence[Table]) -> Sequence[Table]:
     numbers = [_term(term, each) for term, each in zip(form.terms, values, strict=True) if each.dtype != bool]
     if form.name == "VIADDMNMX":
         numbers[:2] = [numbers[0] + numbers[1]]
-    if "U32" not in form.modifiers:
-        numbers = [each.view(np.int32) for each in numbers]
+    unsigned = numbers[0].dtype
+    if "U32" not in form.modifiers and "U64" not in form.modifiers:
+        numbers = [each.view(np.int64 if "S64" in form.modifiers else np.int32) for each in numbers]
     is_least, result = next(each for each in values if each.dtype == bool), numbers[0]
     for each in numbers[1:]:
         result = np.where(is_least, np.minimum(result, each), np.maximum(result, each))
-    return (result.view(np.uint32),) * len(form.widths)
+    return (result.view(unsigned),) * len(form.widths)
 
 
 def _absolute(_: Form, values: Sequence[Table]) -> Sequence[Table]:
@@ -253,7 +254,7 @@ def _having(modifiers: str = "") -> frozenset[str]:
     return frozenset(modifiers.split())
 
 
-_ADD, _EXTREME = Arithmetic(_add, _having("X 64 U32 S32")), Arithmetic(_extreme, _having("U32 S32"))
+_ADD, _EXTREME = Arithmetic(_add, _having("X 64 U32 S32")), Arithmetic(_extreme, _having("U32 S32 U64 S64"))
 ARITHMETIC = frozendict(
     IADD=_ADD,
     IADD3=_ADD,
