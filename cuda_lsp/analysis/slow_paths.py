@@ -21,7 +21,9 @@ _TRIG_LIMITS = (FloatImmediate(105615.0), FloatImmediate(2147483648.0))
 
 
 def slow_paths(function: MachineFunction, *, has_short_division: bool) -> set[int]:
-    """The indexes of their instructions."""
+    """The indexes of their instructions. `has_short_division` is by the PTX; ptxas can also add one."""
+    long_divisions = {index for index in function.calls if _is_long_division(function, index)}
+    has_short_division |= bool(long_divisions)
     helpers = {
         each
         for each in function.routines[1:]
@@ -33,7 +35,8 @@ def slow_paths(function: MachineFunction, *, has_short_division: bool) -> set[in
         for index, callee in function.calls.items():
             if callee in helpers and index in routine.span:
                 found.add(index)
-                if (block := routine.graph.block_of(index)) and _only_calls(function, routine, block):
+                block = routine.graph.block_of(index)
+                if block and (index in long_divisions or _only_calls(function, routine, block)):
                     found.update(routine.graph.blocks[block].span)
         if routine in helpers and all(_is_skipped(function, routine)):
             found.update(routine.span)
@@ -60,6 +63,20 @@ def _only_calls(function: MachineFunction, routine: MachineRoutine, block: int) 
         or "MOV" in each.mnemonic.text
         or each.opcode.name in ("BSSY", "LEPC")
         for each in function.instructions[span.start : span.stop]
+    )
+
+
+def _is_long_division(function: MachineFunction, call: int) -> bool:
+    """The other way of the branch before it divides in 32 bits."""
+    if not ((callee := function.calls[call]) and WIDE_DIVISION.search(callee.symbol)):
+        return False
+    graph = next(each for each in function.routines if call in each.span).graph
+    block = graph.block_of(call)
+    return len(graph.predecessors[block]) == 1 and any(
+        function.instructions[index].mnemonic.text.endswith(("IMAD.HI.U32", "I2F.U32.RP"))
+        for other in graph.blocks[graph.predecessors[block][0]].successors
+        if other != block and len(graph.predecessors[other]) == 1
+        for index in graph.blocks[other].span
     )
 
 

@@ -1,6 +1,8 @@
 """The dominator tree, by Cooper, Harvey and Kennedy's "A Simple, Fast Dominance Algorithm"."""
 
-from cuda_lsp.isa.cfg import ControlFlowGraph
+from collections.abc import Iterable
+
+from cuda_lsp.isa.cfg import BasicBlock, ControlFlowGraph
 
 
 class Dominators:
@@ -25,6 +27,17 @@ class Dominators:
     def dominates(self, first: int, second: int) -> bool:
         """Whether every path from the entry to the second block passes the first, which may be itself."""
         return second in self._subtrees and self._subtrees[second].start in self._subtrees.get(first, ())
+
+
+def immediate_post_dominators(graph: ControlFlowGraph, exits: Iterable[int]) -> dict[int, int]:
+    """For each block, the first that all ways from it pass before they exit, if there is one."""
+    # Backwards from one block that follows all exits, and takes the number 0.
+    backwards = [
+        BasicBlock(range(0), tuple(each + 1 for each in before), None)
+        for before in (exits, *graph.predecessors)
+    ]
+    found = Dominators(ControlFlowGraph(backwards)).immediate
+    return {block - 1: later - 1 for block, later in found.items() if later}
 
 
 def _parents(graph: ControlFlowGraph) -> list[int]:

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from cuda_lsp.isa.cfg import ControlFlowGraph, build_graph
-from cuda_lsp.isa.dominators import Dominators
+from cuda_lsp.isa.dominators import Dominators, immediate_post_dominators
 from cuda_lsp.isa.instruction import Instruction
 from cuda_lsp.isa.loops import NaturalLoop, find_loops
-from cuda_lsp.isa.opcode import Kind, Space
+from cuda_lsp.isa.opcode import Flow, Kind, Space
 from cuda_lsp.isa.operands import File, registers_in
 
 _GENERAL_REGISTER = re.compile(r"R(?<!\wR)(\d+)")
@@ -31,6 +31,13 @@ class MachineRoutine:
     @cached_property
     def dominators(self) -> Dominators | None:
         return Dominators(self.graph) if self.graph.is_complete else None
+
+    @cached_property
+    def reconvergence(self) -> dict[int, int]:
+        """By block: where the ways from it have all met again."""
+        lasts = (self._instructions[each.span[-1]] for each in self.graph.blocks)
+        exits = (at for at, each in enumerate(lasts) if each.opcode.flow in (Flow.EXIT, Flow.RETURN))
+        return immediate_post_dominators(self.graph, exits)
 
     @cached_property
     def loops(self) -> list[NaturalLoop] | None:

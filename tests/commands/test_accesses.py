@@ -194,3 +194,42 @@ void run(float* p) { k<<<1, 32>>>(2, Table{}, p); }
     )
     [access] = report(file, arch)["kernels"][0]["accesses"]
     assert (access["cost"], access["ideal"]) == (8, 4)
+
+
+# Statements, the index of the store after them, and its sectors by the source: None where they are unknown.
+LAST_STORES = {
+    "a counter that the data stops": ("ROLLED while (a[t] > k * k) k++;", "k", None),
+    "the same, tested at the end": ("ROLLED do k++; while (a[t] > k * k);", "k", None),
+    "a counter that each lane stops elsewhere": ("ROLLED while (k * k < (t + 1) * 10000) k++;", "k", None),
+    "the same, by an argument": ("ROLLED for (; k < t * n; k += 3) a[k];", "k", None),
+    "lanes that stop together": ("ROLLED for (k = t; k < n; k += 32) a[k];", "k", 4),
+    "lanes that meet after two tests": ("if (a[t] || a[t + 32]) ROLLED while (a[0]) a[1];", "t * 8", 32),
+    "lanes that meet after a break": ("ROLLED for (; k < n; ++k) if (a[t] == k) break;", "t * 8", 32),
+    "lanes that may have returned": ("ROLLED for (; k < n; ++k) if (a[t] == k) return;", "t * 8", None),
+    "a counter of one byte": (
+        "unsigned char c = 0; ROLLED for (; k < n; ++k) if (++c % 5) a[c];",
+        "t + (c >> 7) * 32",
+        4,
+    ),
+    "a 64-bit division": ("long long i = blockIdx.x * 32ll + t;", "i / wide % n * wide + i % wide", 4),
+    "a prepared division": ("unsigned q = __umulhi(t, d.x) + t >> d.y;", "q * n + (t - q * d.z)", 4),
+    "a shift by an argument": ("", "t >> n", None),
+}
+
+
+@pytest.mark.parametrize("arch", [ARCH, *also("sm_90", "sm_120")])
+def test_what_is_known_after_loops_branches_and_divisions(report, put, arch):
+    kernels = (
+        f"__global__ void __launch_bounds__(32) k{number}"
+        "(volatile int* a, int* p, int n, long long wide, uint3 d)"
+        f" {{ int t = threadIdx.x, k = 0; {statements}\n  p[{index}] = 1; }}\n"
+        for number, (statements, index, _) in enumerate(LAST_STORES.values())
+    )
+    file = put("a.cu", '#define ROLLED _Pragma("unroll 1")\n' + "".join(kernels))
+    found = {
+        [*LAST_STORES][int(kernel["name"][1:])]: [
+            each["cost"] for each in kernel["accesses"] if each["kind"] == "store"
+        ]
+        for kernel in report(file, arch)["kernels"]
+    }
+    assert found == {name: [cost] for name, (_, _, cost) in LAST_STORES.items()}

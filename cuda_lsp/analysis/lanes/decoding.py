@@ -6,6 +6,7 @@ from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from cuda_lsp.analysis.architectures import WARP_SIZE
 from cuda_lsp.analysis.lanes.arithmetic import Form
@@ -15,7 +16,7 @@ from cuda_lsp.analysis.lanes.reading import Reader, Source, Sources, fixed, stor
 from cuda_lsp.analysis.lanes.samples import Samples
 from cuda_lsp.analysis.lanes.semantics import Compute, loaded, selected, semantics_of
 from cuda_lsp.analysis.lanes.slicing import is_traced, slot_locations
-from cuda_lsp.analysis.lanes.values import LOADED, UNKNOWN, Lanes, Table, constant, halves
+from cuda_lsp.analysis.lanes.values import LOADED, UNKNOWN, ZERO, Lanes, Table, constant, halves
 from cuda_lsp.isa.dataflow import bit_of, bits_of, mask_in
 from cuda_lsp.isa.instruction import Instruction, Mnemonic
 from cuda_lsp.isa.opcode import Kind, Space
@@ -108,6 +109,15 @@ class Decoder:
             ]
         else:
             sources = [*map(source, operands)]
+        if (
+            name == "PRMT"
+        ):  # it sets a char or a short, and keeps the other half of a register that has no value yet
+            sources = [
+                replace(each, defaults=(ZERO,))
+                if each.defaults == (UNKNOWN,) and each.locations[0] >= 0
+                else each
+                for each in sources
+            ]
         if name == "SEL":
             return sources, targets, partial(_selection, half, len(targets))
         terms, widths = (

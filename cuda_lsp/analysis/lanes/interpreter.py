@@ -12,16 +12,15 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from cuda_lsp.analysis.lanes.decoding import Decoder
 from cuda_lsp.analysis.lanes.execution import Operation
+from cuda_lsp.analysis.lanes.passes import Passes
 from cuda_lsp.analysis.lanes.paths import Path, branch_on, merged, narrowed
 from cuda_lsp.analysis.lanes.reading import Reader, Sources
 from cuda_lsp.analysis.lanes.samples import Samples
 from cuda_lsp.analysis.lanes.slicing import address_slice
-from cuda_lsp.analysis.lanes.values import BLOCK
 from cuda_lsp.isa.dataflow import bits_of
 from cuda_lsp.isa.function import MachineFunction
 from cuda_lsp.isa.loops import NaturalLoop, find_loops
@@ -45,13 +44,6 @@ class _Block(NamedTuple):
     tests: Sources | None
 
 
-class Passes(Struct, eq=False):
-    """One run of a loop."""
-
-    has_unknown_exit: bool = False
-    is_last: bool = False
-
-
 type OnAccess = Callable[[int, Path, Passes | None], bool]  # whether its requests differ
 
 
@@ -65,7 +57,8 @@ class Interpreter:
         slow: Collection[int],
     ) -> None:
         """`slow` has the instructions on slow paths, which are not followed."""
-        self._instructions, self._graph = function.instructions, function.routines[0].graph
+        self._instructions, self._routine = function.instructions, function.routines[0]
+        self._graph = self._routine.graph
         self._samples, self._accesses, self._reader = samples, accesses, reader
         self._decoder = Decoder(samples, reader)
         self._blocks: dict[int, _Block] = {}  # those that were reached
@@ -122,6 +115,11 @@ class Interpreter:
         """Afterwards `waiting` has the paths that go round again, or leave."""
         for block in self._bodies[loop.header if loop else None]:
             if (path := waiting.pop(block, None)) is not None:
+                if path.doubts:
+                    met = self._routine.reconvergence
+                    path = replace(
+                        path, doubts=frozenset(each for each in path.doubts if met.get(each[0]) != block)
+                    )
                 inner = self._loops.get(block)
                 leaving = (
                     self._run_loop(inner, path)
@@ -136,7 +134,7 @@ class Interpreter:
                         waiting[target] = each
 
     def _run_loop(self, loop: NaturalLoop, path: Path) -> Iterable[tuple[int, Path]]:
-        waiting, passes, most = {loop.header: path}, Passes(), self._passes[loop.header]
+        waiting, passes, most = {loop.header: path}, Passes(path.registers), self._passes[loop.header]
         at_first = self._changes
         for number in range(1, most + 1):
             enough = _LEAST_PASSES if loop.header in self._steady else min(most, _UNKNOWN_PASSES)
@@ -152,14 +150,7 @@ class Interpreter:
         if waiting.pop(loop.header, None):
             self._cut_short.update(loop.blocks)
             for target, each in waiting.items():
-                registers = {
-                    location: value
-                    if value is path.registers.get(location)
-                    else replace(value, on=value.on | BLOCK, guarded=None)
-                    for location in self._needed(target)
-                    if (value := each.registers.get(location))
-                }
-                waiting[target] = replace(each, registers=registers)
+                waiting[target] = passes.cut_short(each, self._needed(target))
         return waiting.items()
 
     def _run_block(self, number: int, path: Path, passes: Passes | None) -> Iterable[tuple[int, Path]]:
@@ -179,15 +170,13 @@ class Interpreter:
         branch, found = branch_on(tests.values(tests.words(path.registers))), []
         for target, is_taken, leaves, closes in ways:
             if passes and leaves:
-                passes.has_unknown_exit |= branch.is_open
+                passes.note_exit(number, branch, path.mask)
             mask = path.mask
             # The last pass lets all lanes out, so that what follows the loop is reached.
             if not (closes and passes and passes.is_last):
                 mask = narrowed(mask, branch.may_take if is_taken else branch.may_skip)
             if mask is path.mask or mask.any():
                 doubts = path.doubts | {(number, is_taken)} if branch.rests_on_data else path.doubts
-                if closes:  # each lane leaves sooner or later
-                    doubts = frozenset(each for each in doubts if each[0] != number)
                 found.append((target, Path(path.registers, mask, doubts)))
         return found
 

@@ -21,14 +21,16 @@ class Branch(Struct):
     may_skip: Table
     is_open: bool  # some lane may go either way
     rests_on_data: bool
+    compared: tuple[Table, Table] | None
 
 
 def branch_on(tests: Iterable[Lanes]) -> Branch:
-    holds, fails, on = YES, NO, 0
+    holds, fails, on, compared = YES, NO, 0, None
     for each in tests:
         holds, fails, on = both(holds, each.may_hold), either(fails, each.may_fail), on | each.on
+        compared = each.compared or compared
     is_open = bool(on) and ((overlap := both(holds, fails)) is YES or bool(overlap.any()))
-    return Branch(holds, fails, is_open, is_open and bool(on & DATA))
+    return Branch(holds, fails, is_open, is_open and bool(on & DATA), compared)
 
 
 def narrowed(mask: Table, to: Table) -> Table:
@@ -42,9 +44,9 @@ def merged(one: Path, other: Path, needed: Iterable[int], half: Table) -> Path:
     if one.mask is not other.mask:
         mask, is_other = one.mask | other.mask, other.mask & (half | ~one.mask)
     doubts = one.doubts | other.doubts
-    settled = {(branch, way) for branch, way in doubts if (branch, not way) in doubts}
+    rests_on_data = one.doubts != other.doubts or any((branch, not way) in doubts for branch, way in doubts)
     is_shared = one.mask is other.mask or bool((one.mask & other.mask).any())
-    on = 0 if not is_shared else DATA if one.doubts != other.doubts else BLOCK
+    on = 0 if not is_shared else DATA if rests_on_data else BLOCK
     registers: Registers = {}
     firsts, seconds = one.registers.get, other.registers.get
     for location in needed:
@@ -53,4 +55,4 @@ def merged(one: Path, other: Path, needed: Iterable[int], half: Table) -> Path:
             registers[location] = chosen(is_other, second, first, on)
         elif value := first or second:
             registers[location] = value
-    return Path(registers, mask, doubts - settled)
+    return Path(registers, mask, doubts)

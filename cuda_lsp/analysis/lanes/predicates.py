@@ -45,7 +45,8 @@ def _always_splits(bits: Table) -> bool:
 
 
 def negated(test: Lanes) -> Lanes:
-    return Lanes(None if test.bits is None else ~test.bits, test.on, test.may_fail, test.may_hold)
+    bits = None if test.bits is None else ~test.bits
+    return Lanes(bits, test.on, test.may_fail, test.may_hold, test.compared)
 
 
 def both(one: Table, other: Table) -> Table:
@@ -74,7 +75,10 @@ def comparison(modifiers: Modifiers, a: Lanes, b: Lanes, low: Lanes | None = Non
         # `lane == k` picks one lane, but it is not known which.
         is_one_lane = on & (ARGUMENT | LOADED) and not on & QUOTIENT and (varies(a) != varies(b))
         on |= (DATA if is_one_lane else 0) | (EITHER if on & ARGUMENT else 0)
-    return judged(bits, on)
+    test = judged(bits, on)
+    if a.bits is not None and b.bits is not None:
+        test.compared = low.compared if low else (a.bits, b.bits)
+    return test
 
 
 def combined(table: int, a: Lanes, b: Lanes, c: Lanes = TRUE) -> Lanes:
@@ -84,12 +88,12 @@ def combined(table: int, a: Lanes, b: Lanes, c: Lanes = TRUE) -> Lanes:
         if b is TRUE:
             return a
         bits = None if a.bits is None or b.bits is None or c.bits is None else a.bits & b.bits
-        return Lanes(bits, on, both(a.may_hold, b.may_hold), either(a.may_fail, b.may_fail))
+        return Lanes(bits, on, both(a.may_hold, b.may_hold), either(a.may_fail, b.may_fail), a.compared)
     if table == COMBINATIONS["OR"]:
         if b is FALSE:
             return a
         bits = None if a.bits is None or b.bits is None or c.bits is None else a.bits | b.bits
-        return Lanes(bits, on, either(a.may_hold, b.may_hold), both(a.may_fail, b.may_fail))
+        return Lanes(bits, on, either(a.may_hold, b.may_hold), both(a.may_fail, b.may_fail), a.compared)
     outcomes, bits = [NO, NO], None
     sides = [enumerate((each.may_fail, each.may_hold)) for each in (a, b, c)]
     for (x, first), (y, second), (z, third) in itertools.product(*sides):

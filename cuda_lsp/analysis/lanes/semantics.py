@@ -20,9 +20,11 @@ from cuda_lsp.analysis.lanes.values import (
     ARGUMENT,
     DATA,
     EITHER,
+    FIRST_WORD,
     LOADED,
     PATTERN,
     QUOTIENT,
+    RECIPROCAL,
     STRIDE,
     UNKNOWN,
     YES,
@@ -32,6 +34,7 @@ from cuda_lsp.analysis.lanes.values import (
     halves,
     varies,
 )
+from cuda_lsp.isa.widths import Modifiers
 
 # From the sources' values to those of the registers and predicates that are written, in order.
 type Compute = Callable[[Sequence[Lanes]], Sequence[Lanes]]
@@ -89,7 +92,7 @@ def _arithmetic(form: Form, is_known: bool) -> Compute:
             return [Lanes(None, on)] * words
         on &= ~EITHER
         if mark:
-            on |= mark(on, values)
+            on = mark(form.modifiers, on, values)
         if needs_a_divisor and not on & QUOTIENT:
             return [Lanes(None, on | loaded(values))] * words
         if not is_known:
@@ -109,27 +112,35 @@ def _arithmetic(form: Form, is_known: bool) -> Compute:
     return results
 
 
-def _stride(on: int, values: Sequence[Lanes]) -> int:
-    if on & STRIDE or not on & ARGUMENT:
-        return 0
-    a, b = values[:2]
-    return STRIDE if (a.on & ARGUMENT and varies(b)) or (b.on & ARGUMENT and varies(a)) else 0
+def _multiplied(modifiers: Modifiers, on: int, values: Sequence[Lanes]) -> int:
+    if on & ARGUMENT:
+        a, b = values[:2]
+        if not on & STRIDE and ((a.on & ARGUMENT and varies(b)) or (b.on & ARGUMENT and varies(a))):
+            on |= STRIDE
+        if "HI" in modifiers and ARGUMENT in (a.on % FIRST_WORD, b.on % FIRST_WORD):
+            on |= RECIPROCAL
+    return on
 
 
-def _masked(on: int, values: Sequence[Lanes]) -> int:
+def _shifted(modifiers: Modifiers, on: int, values: Sequence[Lanes]) -> int:
+    """The samples of an argument shift all bits out, which is the quotient for a large divisor."""
+    if not values[1].on & ARGUMENT:
+        return on
+    return on & ~RECIPROCAL | QUOTIENT if on & RECIPROCAL and "R" in modifiers else on | PATTERN
+
+
+def _masked(_: Modifiers, on: int, values: Sequence[Lanes]) -> int:
     """An argument serves as a mask."""
     if on & ARGUMENT:
         for each in values[:3]:
             if each.on & (ARGUMENT | QUOTIENT) == ARGUMENT and not varies(each):
-                return PATTERN if any(map(varies, values[:3])) else 0
-    return 0
+                return on | PATTERN if any(map(varies, values[:3])) else on
+    return on
 
 
-_MARKS: frozendict[str, Callable[[int, Sequence[Lanes]], int]] = frozendict(
-    IMAD=_stride,
-    LOP3=_masked,
-    SHF=lambda _, values: PATTERN if values[1].on & ARGUMENT else 0,
-    I2F=lambda *_: QUOTIENT,
+# What a result depends on, where that is more than its sources do.
+_MARKS: frozendict[str, Callable[[Modifiers, int, Sequence[Lanes]], int]] = frozendict(
+    IMAD=_multiplied, SHF=_shifted, LOP3=_masked, I2F=lambda _, on, __: on | QUOTIENT
 )
 
 

@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from cuda_lsp.analysis.lanes.copies import as_copied
 from cuda_lsp.analysis.lanes.figures import Figures, Record
-from cuda_lsp.analysis.lanes.interpreter import Interpreter, Passes
+from cuda_lsp.analysis.lanes.interpreter import Interpreter
+from cuda_lsp.analysis.lanes.passes import Passes
 from cuda_lsp.analysis.lanes.paths import Path, narrowed
 from cuda_lsp.analysis.lanes.reading import Reader, Source, Sources
 from cuda_lsp.analysis.lanes.requests import Addresses, KnownRequests, Request

@@ -23,7 +23,8 @@ DATA = 32  # memory, and perhaps another value for each lane
 STRIDE = 128  # an argument times something that differs between lanes
 PATTERN = 256  # the bits of an argument, which is then no size: its samples would mislead
 EITHER = 64  # a test of an argument for equality, whose samples all go one way
-FIRST_WORD = 512  # this bit and those above it tell which words of the arguments
+RECIPROCAL = 512  # the upper half of a product with an argument: a division that the host has prepared
+FIRST_WORD = 1024  # this bit and those above it tell which words of the arguments
 
 YES, NO = np.ones((1, 1), bool), np.zeros((1, 1), bool)
 
@@ -36,6 +37,7 @@ class Lanes(Struct, eq=False, gc=False):
     # Of a predicate. A test that rests on an unknown may go either way, whatever its samples say.
     may_hold: Table = YES
     may_fail: Table = YES
+    compared: tuple[Table, Table] | None = None
     guarded: Guarded | None = None
 
 
