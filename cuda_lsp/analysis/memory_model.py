@@ -81,6 +81,11 @@ class Access(Struct, frozen=True, eq=False):
         return self.figure.ratio if self.figure else 0
 
     @property
+    def is_worst_case(self) -> bool:
+        """Its waste comes from an argument that may well be one element."""
+        return self.stride is not None and not (self.stride.is_row_length or self.unknown)
+
+    @property
     def is_certain(self) -> bool:
         """Its waste is its own, and does not hang on the size of an argument."""
         return not (self.rests_on_a_divisor or self.is_from_source) and (

@@ -24,13 +24,13 @@ _MAX_ROWS, _MAX_ACCESSES = 8, 3
 def cost_text(access: Access, before: Access | None = None) -> str:
     """As in `32 sectors, 4 needed` or `8-way conflict`."""
     assert access.figure
-    (cost, ideal), at_least = access.figure, "≥" * bool(access.unknown)
+    (cost, ideal), bound = access.figure, "≥" if access.unknown else "≤" * access.is_worst_case
     then = before.figure if before and not (before.unknown or access.unknown) else None
     if access.space is Space.GLOBAL:
         change = f" (was {then.cost:.3g})" if then and abs(then.cost - cost) > 0.05 else ""
-        return f"{at_least}{cost:.3g} sector{'s' * (cost != 1)}{change}, {ideal:.3g} needed"
+        return f"{bound}{cost:.3g} sector{'s' * (cost != 1)}{change}, {ideal:.3g} needed"
     change = f" (was {then.ratio:.3g})" if then and abs(then.ratio - access.ratio) > 0.05 else ""
-    return f"{at_least}{access.ratio:.3g}-way conflict{change}"
+    return f"{bound}{access.ratio:.3g}-way conflict{change}"
 
 
 def line_labels(accesses: Sequence[PlacedAccess], before: Sequence[PlacedAccess]) -> Iterator[str]:
@@ -109,7 +109,8 @@ def _described(kernel: KernelAccesses, alike: Sequence[PlacedAccess]) -> str:
         figure += ", because of the addresses that it copies from"
     if access.unknown and cost == ideal:
         return f"{what}: not known, since {access.unknown}."
-    return f"{what}: {figure}. {md.plain(stride_sentence(kernel, placed))}".rstrip()
+    fewer = " A small stride takes less." * access.is_worst_case
+    return f"{what}: {figure}. {md.plain(stride_sentence(kernel, placed))}".rstrip() + fewer
 
 
 def _drawing(access: Access) -> list[str]:
@@ -179,4 +180,6 @@ def _assumptions(facts: LaunchFacts, accesses: Sequence[Access]) -> str:
     text = f"For one warp's request; {source} {shapes}."
     if any(each.space is Space.GLOBAL or each.stride for each in accesses):
         text += f" {_ON_ARGUMENTS}"
+    if any(each.figure and each.rests_on_a_divisor for each in accesses):
+        text += " An unknown divisor is taken as large."
     return text

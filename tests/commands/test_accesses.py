@@ -203,6 +203,8 @@ LAST_STORES = {
     "a counter that each lane stops elsewhere": ("ROLLED while (k * k < (t + 1) * 10000) k++;", "k", None),
     "the same, by an argument": ("ROLLED for (; k < t * n; k += 3) a[k];", "k", None),
     "lanes that stop together": ("ROLLED for (k = t; k < n; k += 32) a[k];", "k", 4),
+    "the rest of an unrolled loop": ("for (k = t * 8; k < n; k += 256) a[k];", "k", 32),
+    "one lane that an argument picks": ("if (t + 1 != n) return;", "t * 8", None),
     "lanes that meet after two tests": ("if (a[t] || a[t + 32]) ROLLED while (a[0]) a[1];", "t * 8", 32),
     "lanes that meet after a break": ("ROLLED for (; k < n; ++k) if (a[t] == k) break;", "t * 8", 32),
     "lanes that may have returned": ("ROLLED for (; k < n; ++k) if (a[t] == k) return;", "t * 8", None),
@@ -233,3 +235,22 @@ def test_what_is_known_after_loops_branches_and_divisions(report, put, arch):
         for kernel in report(file, arch)["kernels"]
     }
     assert found == {name: [cost] for name, (_, _, cost) in LAST_STORES.items()}
+
+
+def test_a_stride_that_may_be_one_element_gives_the_worst_case(lean_headers, start, put):
+    file = put(
+        "a.cu",
+        """__global__ void __launch_bounds__(32) k(volatile float* p, int n) {
+  p[threadIdx.x * n] = 0;
+  _Pragma("unroll 1") for (int j = 0; j < n; ++j) p[threadIdx.x * n + j] = 0;
+}
+""",
+    )
+    editor = start(file)
+    labels = editor.labels(file)
+    assert (labels[2], "≤" in labels[3], "32 sectors, 4 needed" in labels[3]) == (
+        "≤32 sectors, 4 needed",
+        False,
+        True,
+    )
+    assert "A small stride takes less." in editor.hover(file, 2)

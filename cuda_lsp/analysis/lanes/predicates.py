@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cuda_lsp.analysis.architectures import WARP_SIZE
 from cuda_lsp.analysis.lanes.arithmetic import compare
 from cuda_lsp.analysis.lanes.values import (
     ARGUMENT,
@@ -27,6 +28,7 @@ from cuda_lsp.isa.widths import Modifiers
 
 # Functions of two predicates, as PLOP3 has them.
 COMBINATIONS = frozendict(AND=0xC0, OR=0xFC, XOR=0x3C)
+_MOST_UNROLLED = 16
 
 
 def exact(bits: Table, on: int) -> Lanes:
@@ -72,13 +74,24 @@ def comparison(modifiers: Modifiers, a: Lanes, b: Lanes, low: Lanes | None = Non
     elif on & PATTERN and (varies(a) or varies(b)):
         return Lanes(None, on | DATA)
     if on and modifiers[0] in ("EQ", "NE") and (bits is None or not _always_splits(bits)):
+        on |= EITHER if on & ARGUMENT else 0
+        if not b.on and _is_trip_count(a):
+            return Lanes(bits, on)
         # `lane == k` picks one lane, but it is not known which.
-        is_one_lane = on & (ARGUMENT | LOADED) and not on & QUOTIENT and (varies(a) != varies(b))
-        on |= (DATA if is_one_lane else 0) | (EITHER if on & ARGUMENT else 0)
+        if on & (ARGUMENT | LOADED) and not on & QUOTIENT and varies(a) != varies(b):
+            on |= DATA
     test = judged(bits, on)
     if a.bits is not None and b.bits is not None:
         test.compared = low.compared if low else (a.bits, b.bits)
     return test
+
+
+def _is_trip_count(value: Lanes) -> bool:
+    """It steps once in a warp, where the loop's bound falls. A test of it is a bounds check."""
+    if (bits := value.bits) is None or not value.on or bits.shape[1] == 1 or bits.dtype != np.uint32:
+        return False
+    steps = np.diff(bits.view(np.int32).reshape(-1, WARP_SIZE), axis=1)
+    return bool(np.count_nonzero(steps, axis=1).max() <= 1 and abs(steps).max() <= _MOST_UNROLLED)
 
 
 def combined(table: int, a: Lanes, b: Lanes, c: Lanes = TRUE) -> Lanes:
