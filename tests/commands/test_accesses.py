@@ -215,6 +215,9 @@ LAST_STORES = {
     ),
     "a 64-bit division": ("long long i = blockIdx.x * 32ll + t;", "i / wide % n * wide + i % wide", 4),
     "a prepared division": ("unsigned q = __umulhi(t, d.x) + t >> d.y;", "q * n + (t - q * d.z)", 4),
+    "a sum that is written as an OR": ("", "n << 5 | t", 4),
+    "an argument as a mask": ("", "t & n << 1", None),
+    "an argument as a bit": ("", "t | n", None),
     "a shift by an argument": ("", "t >> n", None),
 }
 
@@ -254,3 +257,15 @@ def test_a_stride_that_may_be_one_element_gives_the_worst_case(lean_headers, sta
         True,
     )
     assert "A small stride takes less." in editor.hover(file, 2)
+
+
+@pytest.mark.parametrize("arch", ["sm_120", *also("sm_75", "sm_90", "sm_100")])
+def test_each_size_of_the_launch_is_read_from_its_own_place(report, put, arch):
+    sizes = [f"{whole}Dim.{axis}" for whole in ("block", "grid") for axis in "xyz"]
+    stores = "".join(f"p[min(threadIdx.x + 1, {each}) * 8] = 0;\n" for each in sizes)
+    file = put(
+        "a.cu",
+        f"__global__ void k(volatile float* p) {{\n{stores}}}\n"
+        "void run(float* p) { k<<<dim3(5, 7, 9), dim3(32, 2, 3)>>>(p); }\n",
+    )
+    assert [each["cost"] for each in report(file, arch)["kernels"][0]["accesses"]] == [32, 2, 3, 5, 7, 9]

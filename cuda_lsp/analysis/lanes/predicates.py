@@ -87,11 +87,14 @@ def comparison(modifiers: Modifiers, a: Lanes, b: Lanes, low: Lanes | None = Non
 
 
 def _is_trip_count(value: Lanes) -> bool:
-    """It steps once in a warp, where the loop's bound falls. A test of it is a bounds check."""
+    """A warp has one for the lanes on each side of the loop's bound. A test of it is a bounds check."""
     if (bits := value.bits) is None or not value.on or bits.shape[1] == 1 or bits.dtype != np.uint32:
         return False
-    steps = np.diff(bits.view(np.int32).reshape(-1, WARP_SIZE), axis=1)
-    return bool(np.count_nonzero(steps, axis=1).max() <= 1 and abs(steps).max() <= _MOST_UNROLLED)
+    warps = bits.view(np.int32).reshape(-1, WARP_SIZE)
+    least, most = warps.min(axis=1, keepdims=True), warps.max(axis=1, keepdims=True)
+    return bool(
+        (most - least).view(np.uint32).max() <= _MOST_UNROLLED and ((warps == least) | (warps == most)).all()
+    )
 
 
 def combined(table: int, a: Lanes, b: Lanes, c: Lanes = TRUE) -> Lanes:

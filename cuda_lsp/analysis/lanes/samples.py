@@ -38,7 +38,7 @@ class Samples:
         sizes, self.mask, specials = _block(tuple(self.shapes) if len(shapes) > 1 else shapes)
         self.threads, self._specials, self._random = self.mask.shape[1], dict(specials), random.Random(0)
         # Where the driver puts the sizes and the arguments in the first constant bank.
-        sizes_at, self.arguments_at = (0, 0x210) if arch < 100 else (0x360, 0x380)
+        block_at, grid_at, self.arguments_at = (0, 0xC, 0x210) if arch < 100 else (0x360, 0x370, 0x380)
         if arch < 90:
             self.arguments_at = _LARGE_ARGUMENTS_AT if bank_bytes > _LARGE_ARGUMENTS_AT else 0x160
         self._words = {self.arguments_at + at: constant(value) for at, value in facts.arguments}
@@ -48,8 +48,8 @@ class Samples:
         block = np.arange(self.count, dtype=np.uint32)[:, None]
         self._halves = [block >> at & 1 != 0 for at in range(max(1, self.count.bit_length() - 1))]
         for axis, (name, extent) in enumerate(zip(_AXES, facts.grid, strict=True)):
-            self._words[sizes_at + 4 * axis] = Lanes(sizes[axis])
-            self._words[sizes_at + 12 + 4 * axis] = (
+            self._words[block_at + 4 * axis] = Lanes(sizes[axis])
+            self._words[grid_at + 4 * axis] = (
                 constant(extent) if extent else Lanes(self._odd(6) if axis else self._odd(3) * 8, BLOCK)
             )
             if extent == 1:

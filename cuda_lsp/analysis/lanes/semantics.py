@@ -18,6 +18,7 @@ from cuda_lsp.analysis.lanes.predicates import (
 )
 from cuda_lsp.analysis.lanes.values import (
     ARGUMENT,
+    CLEARED,
     DATA,
     EITHER,
     FIRST_WORD,
@@ -38,6 +39,8 @@ from cuda_lsp.isa.widths import Modifiers
 
 # From the sources' values to those of the registers and predicates that are written, in order.
 type Compute = Callable[[Sequence[Lanes]], Sequence[Lanes]]
+
+_SOURCES_AS_TABLES = (0xF0, 0xCC, 0xAA)  # LOP3's tables that give its first, second and third source
 
 
 @cache
@@ -90,7 +93,7 @@ def _arithmetic(form: Form, is_known: bool) -> Compute:
                 tables.append(each.bits)
         if len(tables) < len(values):
             return [Lanes(None, on)] * words
-        on &= ~EITHER
+        on &= ~(EITHER | CLEARED)
         if mark:
             on = mark(form.modifiers, on, values)
         if needs_a_divisor and not on & QUOTIENT:
@@ -119,23 +122,32 @@ def _multiplied(modifiers: Modifiers, on: int, values: Sequence[Lanes]) -> int:
             on |= STRIDE
         if "HI" in modifiers and ARGUMENT in (a.on % FIRST_WORD, b.on % FIRST_WORD):
             on |= RECIPROCAL
+        elif "SHL" in modifiers:
+            on |= CLEARED
     return on
 
 
 def _shifted(modifiers: Modifiers, on: int, values: Sequence[Lanes]) -> int:
     """The samples of an argument shift all bits out, which is the quotient for a large divisor."""
     if not values[1].on & ARGUMENT:
-        return on
+        return on | CLEARED if on & ARGUMENT and "L" in modifiers else on
     return on & ~RECIPROCAL | QUOTIENT if on & RECIPROCAL and "R" in modifiers else on | PATTERN
 
 
 def _masked(_: Modifiers, on: int, values: Sequence[Lanes]) -> int:
-    """An argument serves as a mask."""
-    if on & ARGUMENT:
-        for each in values[:3]:
-            if each.on & (ARGUMENT | QUOTIENT) == ARGUMENT and not varies(each):
-                return on | PATTERN if any(map(varies, values[:3])) else on
-    return on
+    """An argument serves as a mask, unless its bits are only passed on."""
+    if not on & ARGUMENT or values[3].bits is None:
+        return on
+    table = values[3].bits.item()
+    for each, ones in zip(values, _SOURCES_AS_TABLES, strict=False):
+        is_added = each.on & CLEARED and table & ones == ones
+        if (
+            each.on & (ARGUMENT | QUOTIENT) == ARGUMENT
+            and not (is_added or varies(each))
+            and any(map(varies, values[:3]))
+        ):
+            return on | PATTERN
+    return on | CLEARED if table == COMBINATIONS["AND"] and not values[1].on else on
 
 
 # What a result depends on, where that is more than its sources do.

@@ -24,7 +24,8 @@ STRIDE = 128  # an argument times something that differs between lanes
 PATTERN = 256  # the bits of an argument, which is then no size: its samples would mislead
 EITHER = 64  # a test of an argument for equality, whose samples all go one way
 RECIPROCAL = 512  # the upper half of a product with an argument: a division that the host has prepared
-FIRST_WORD = 1024  # this bit and those above it tell which words of the arguments
+CLEARED = 1024  # a constant shift or mask has just cleared some bits, so an OR with it serves as a sum
+FIRST_WORD = 2048  # this bit and those above it tell which words of the arguments
 
 YES, NO = np.ones((1, 1), bool), np.zeros((1, 1), bool)
 
