@@ -85,9 +85,13 @@ class ControlFlowGraph:
                 found.update(component)
         return found
 
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [each.span.start for each in self.blocks]
+
     def block_of(self, index: int) -> int:
         """The block that holds an instruction."""
-        return bisect_right(self.blocks, index, key=lambda block: block.span.start) - 1
+        return bisect_right(self._starts, index) - 1
 
 
 def build_graph(

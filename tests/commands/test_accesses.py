@@ -196,20 +196,32 @@ void run(float* p) { k<<<1, 32>>>(2, Table{}, p); }
     assert (access["cost"], access["ideal"]) == (8, 4)
 
 
+SPIN = "while (((volatile int*)a)[t]) s++;"
 # Statements, the index of the store after them, and its sectors by the source: None where they are unknown.
 LAST_STORES = {
     "a counter that the data stops": ("ROLLED while (a[t] > k * k) k++;", "k", None),
     "the same, tested at the end": ("ROLLED do k++; while (a[t] > k * k);", "k", None),
     "a counter that each lane stops elsewhere": ("ROLLED while (k * k < (t + 1) * 10000) k++;", "k", None),
-    "the same, by an argument": ("ROLLED for (; k < t * n; k += 3) a[k];", "k", None),
-    "lanes that stop together": ("ROLLED for (k = t; k < n; k += 32) a[k];", "k", 4),
-    "the rest of an unrolled loop": ("for (k = t * 8; k < n; k += 256) a[k];", "k", 32),
+    "the same, by an argument": ("ROLLED while (k * k < t * n) k++;", "k", None),
+    "lanes that stop together": ("ROLLED for (k = t; k < n; k += 32) s += a[k];", "k", 4),
+    "the rest of an unrolled loop": ("for (k = t * 8; k < n; k += 256) s += a[k];", "k", 32),
     "one lane that an argument picks": ("if (t + 1 != n) return;", "t * 8", None),
-    "lanes that meet after two tests": ("if (a[t] || a[t + 32]) ROLLED while (a[0]) a[1];", "t * 8", 32),
-    "lanes that meet after a break": ("ROLLED for (; k < n; ++k) if (a[t] == k) break;", "t * 8", 32),
+    "lanes that meet after two tests": (
+        "if (a[t] || a[t + 32]) ROLLED while (k < n) s += a[k++];",
+        "t * 8",
+        32,
+    ),
+    "lanes that meet after a break": (
+        "ROLLED for (; k < n; ++k) if ((s += a[t + k]) < 0) break;",
+        "t * 8",
+        32,
+    ),
+    "lanes that wait for memory, and so not for each other": (SPIN, "t * 8", None),
+    "half a warp that waits for memory": (f"if (t < 16) {SPIN.replace('[t]', '[0]')}", "t * 8", None),
+    "all of them, after a barrier": (SPIN + "__syncthreads();", "t * 8", 32),
     "lanes that may have returned": ("ROLLED for (; k < n; ++k) if (a[t] == k) return;", "t * 8", None),
     "a counter of one byte": (
-        "unsigned char c = 0; ROLLED for (; k < n; ++k) if (++c % 5) a[c];",
+        "unsigned char c = 0; ROLLED for (; k < n; ++k) if (++c % 5) s += a[c];",
         "t + (c >> 7) * 32",
         4,
     ),
@@ -226,8 +238,8 @@ LAST_STORES = {
 def test_what_is_known_after_loops_branches_and_divisions(report, put, arch):
     kernels = (
         f"__global__ void __launch_bounds__(32) k{number}"
-        "(volatile int* a, int* p, int n, long long wide, uint3 d)"
-        f" {{ int t = threadIdx.x, k = 0; {statements}\n  p[{index}] = 1; }}\n"
+        "(const int* a, int* p, int n, long long wide, uint3 d)"
+        f" {{ int t = threadIdx.x, k = 0, s = 1; {statements}\n  p[{index}] = s; }}\n"
         for number, (statements, index, _) in enumerate(LAST_STORES.values())
     )
     file = put("a.cu", '#define ROLLED _Pragma("unroll 1")\n' + "".join(kernels))
@@ -269,3 +281,17 @@ def test_each_size_of_the_launch_is_read_from_its_own_place(report, put, arch):
         "void run(float* p) { k<<<dim3(5, 7, 9), dim3(32, 2, 3)>>>(p); }\n",
     )
     assert [each["cost"] for each in report(file, arch)["kernels"][0]["accesses"]] == [32, 2, 3, 5, 7, 9]
+
+
+def test_a_long_loop_that_loses_lanes_has_no_figure_from_its_first_passes(lean_headers, report, put):
+    file = put(
+        "a.cu",
+        """__global__ void __launch_bounds__(32) k(float* p) {
+  _Pragma("unroll 1") for (int j = 0; j < threadIdx.x * 50 + 100; ++j) p[threadIdx.x * 2000 + j] = 0;
+  _Pragma("unroll 1") for (int j = 0; j < threadIdx.x + 1000; ++j) p[threadIdx.x * 2000 + j] = 1;
+  _Pragma("unroll 1") for (int j = 0; j <= threadIdx.x; ++j) p[threadIdx.x * 2000 + j] = 2;
+}
+""",
+    )
+    costs = {each["line"]: each["cost"] for each in report(file)["kernels"][0]["accesses"]}
+    assert costs == {2: None, 3: 32, 4: sum(range(1, 33)) / 32}

@@ -2,7 +2,7 @@
 
 Each path has its own registers and its own active lanes, and paths are joined where they meet. A branch that
 rests on an unknown is taken both ways. Where that unknown is each lane's own data, it is not known which
-lanes are active until the two ways have met again.
+lanes are active until all ways from the branch have met again.
 
 A loop is run to its end where that is known and near, and else for a few passes: fewer still if its
 arithmetic is linear and each pass makes the same requests as the one before.
@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from cuda_lsp.analysis.lanes.control import Control, Way
 from cuda_lsp.analysis.lanes.decoding import Decoder
 from cuda_lsp.analysis.lanes.execution import Operation
 from cuda_lsp.analysis.lanes.passes import Passes
@@ -23,87 +24,55 @@ from cuda_lsp.analysis.lanes.samples import Samples
 from cuda_lsp.analysis.lanes.slicing import address_slice
 from cuda_lsp.isa.dataflow import bits_of
 from cuda_lsp.isa.function import MachineFunction
-from cuda_lsp.isa.loops import NaturalLoop, find_loops
-from cuda_lsp.isa.opcode import Flow
+from cuda_lsp.isa.loops import NaturalLoop
 from cuda_lsp.isa.operands import Predicate
 
 _STEPS_PER_LOOP = 1500  # with all its passes and inner loops; it bounds the time
+_STEPS_PER_BRANCH = 4
 _LEAST_PASSES, _UNKNOWN_PASSES, _MOST_PASSES = 2, 8, 64
 
-
-class _Way(NamedTuple):
-    target: int
-    is_taken: bool = True
-    leaves: bool = False  # the innermost loop
-    closes: bool = False  # it leaves by the loop's own test
+type OnAccess = Callable[[int, Path, Passes | None], bool]  # whether its requests differ
 
 
 class _Block(NamedTuple):
     steps: list[tuple[int, bool, Operation | None]]  # with whether each is an access
-    ways: Sequence[_Way]
+    ways: Sequence[Way]
     tests: Sources | None
-
-
-type OnAccess = Callable[[int, Path, Passes | None], bool]  # whether its requests differ
 
 
 class Interpreter:
     def __init__(
         self,
         function: MachineFunction,
+        control: Control,
         samples: Samples,
         reader: Reader,
         accesses: Collection[int],
-        slow: Collection[int],
     ) -> None:
-        """`slow` has the instructions on slow paths, which are not followed."""
-        self._instructions, self._routine = function.instructions, function.routines[0]
-        self._graph = self._routine.graph
-        self._samples, self._accesses, self._reader = samples, accesses, reader
-        self._decoder = Decoder(samples, reader)
+        self._instructions, self._routine, self._control = (
+            function.instructions,
+            function.routines[0],
+            control,
+        )
+        self._samples, self._reader, self._accesses = samples, reader, accesses
+        self._decoder, self._slice = Decoder(samples, reader), address_slice(function, accesses)
         self._blocks: dict[int, _Block] = {}  # those that were reached
-        self._slice = address_slice(function, accesses)
-        self._skipped = {
-            at for at, each in enumerate(self._graph.blocks) if each.span[0] in slow and each.span[-1] in slow
-        }
-        self._rank = {block: rank for rank, block in enumerate(self._graph.reverse_postorder)}
-        loops = find_loops(self._graph)
-        self._loops = {each.header: each for each in loops}
-        self._innermost = {block: each for each in loops for block in each.blocks}
-        self._bodies: dict[
-            int | None, list[int]
-        ] = {}  # by header: its own blocks, and its inner loops' headers
-        for block in self._graph.reverse_postorder:
-            loop = self._innermost.get(block)
-            owners = [loop, loop.parent] if loop and loop.header == block else [loop]
-            for each in owners:
-                self._bodies.setdefault(each.header if each else None, []).append(block)
-        self._passes: dict[int, int] = {}
+        self._passes: dict[int, int] = {}  # the most for each loop, by its header
         steps: dict[int, int] = {}
-        for loop in reversed(loops):
-            own = self._bodies[loop.header]
-            size = sum(steps.get(block) or len(self._slice.steps[block]) + 4 for block in own)
-            self._passes[loop.header] = max(_LEAST_PASSES, min(_MOST_PASSES, _STEPS_PER_LOOP // size))
-            steps[loop.header] = size * self._passes[loop.header]
+        for header in reversed(control.loops):
+            size = sum(
+                steps.get(each) or len(self._slice.steps[each]) + _STEPS_PER_BRANCH
+                for each in control.bodies[header]
+            )
+            self._passes[header] = max(_LEAST_PASSES, min(_MOST_PASSES, _STEPS_PER_LOOP // size))
+            steps[header] = size * self._passes[header]
         self._budget = 8 * _STEPS_PER_LOOP + 4 * len(self._slice.writes)
         needed = self._slice.needed
         self._needed = cache(lambda block: [*bits_of(needed[block])])
         self._changes = 0
         self._steady: set[int] = set()  # headers of loops whose passes all make the same requests
-        self._cut_short: set[int] = set()  # blocks
-
-    @property
-    def can_run(self) -> bool:
-        """Every cycle is a natural loop, and every jump's targets are known."""
-        return self._graph.is_complete and all(
-            self._rank[target] > rank or (target in self._loops and block in self._loops[target].blocks)
-            for block, rank in self._rank.items()
-            for target in self._graph.blocks[block].successors
-        )
-
-    def is_cut_short(self, index: int) -> bool:
-        """Whether the instruction is in a loop that was not run to its end."""
-        return bool(self._cut_short) and self._graph.block_of(index) in self._cut_short
+        self.cut_short: set[int] = set()  # the blocks of loops that were not run to their end
+        self.losing_lanes: set[int] = set()  # those of them whose later passes would have fewer lanes
 
     def run(self, on_access: OnAccess) -> None:
         self._on_access = on_access
@@ -113,29 +82,30 @@ class Interpreter:
 
     def _run_body(self, loop: NaturalLoop | None, waiting: dict[int, Path], passes: Passes | None) -> None:
         """Afterwards `waiting` has the paths that go round again, or leave."""
-        for block in self._bodies[loop.header if loop else None]:
-            if (path := waiting.pop(block, None)) is not None:
-                if path.doubts:
-                    met = self._routine.reconvergence
-                    path = replace(
-                        path, doubts=frozenset(each for each in path.doubts if met.get(each[0]) != block)
-                    )
-                inner = self._loops.get(block)
-                leaving = (
-                    self._run_loop(inner, path)
-                    if inner and inner is not loop
-                    else self._run_block(block, path, passes)
+        for block in self._control.bodies[loop.header if loop else None]:
+            if (path := waiting.pop(block, None)) is None:
+                continue
+            if path.doubts:
+                met = self._routine.reconvergence
+                path = replace(
+                    path, doubts=frozenset(each for each in path.doubts if met.get(each[0]) != block)
                 )
-                for target, each in leaving:
-                    if other := waiting.get(target):
-                        half = self._samples.alternating(target)
-                        waiting[target] = merged(other, each, self._needed(target), half)
-                    else:
-                        waiting[target] = each
+            inner = self._control.loops.get(block)
+            if inner and inner is not loop:
+                leaving = self._run_loop(inner, path)
+            else:
+                leaving = self._run_block(block, path, passes)
+            for target, each in leaving:
+                if other := waiting.get(target):
+                    waiting[target] = merged(
+                        other, each, self._needed(target), self._samples.alternating(target)
+                    )
+                else:
+                    waiting[target] = each
 
     def _run_loop(self, loop: NaturalLoop, path: Path) -> Iterable[tuple[int, Path]]:
-        waiting, passes, most = {loop.header: path}, Passes(path.registers), self._passes[loop.header]
-        at_first = self._changes
+        waiting, most = {loop.header: path}, self._passes[loop.header]
+        passes, at_first = Passes(path, yields=self._control.yields(loop)), self._changes
         for number in range(1, most + 1):
             enough = _LEAST_PASSES if loop.header in self._steady else min(most, _UNKNOWN_PASSES)
             passes.is_last = number >= (enough if passes.has_unknown_exit else most) or self._budget < 0
@@ -148,23 +118,23 @@ class Interpreter:
             if loop.header not in waiting or passes.is_last:
                 break
         if waiting.pop(loop.header, None):
-            self._cut_short.update(loop.blocks)
-            for target, each in waiting.items():
-                waiting[target] = passes.cut_short(each, self._needed(target))
-        return waiting.items()
+            passes.cut_short()
+            self.cut_short.update(loop.blocks)
+            self.losing_lanes.update(loop.blocks if passes.loses_lanes else ())
+        return [(target, passes.left(each, self._needed(target))) for target, each in waiting.items()]
 
     def _run_block(self, number: int, path: Path, passes: Passes | None) -> Iterable[tuple[int, Path]]:
-        if number not in self._blocks:
-            self._blocks[number] = _Block(self._decoded(number), *self._ways_out(number))
-        steps, ways, tests = self._blocks[number]
-        if steps:
-            path = Path(path.registers.copy(), path.mask, path.doubts)
-        self._budget -= len(steps) + 4
+        steps, ways, tests = self._blocks.get(number) or self._decode(number)
+        barrier = self._control.first_barrier(number) if path.is_apart else None
+        path = Path(path.registers.copy() if steps else path.registers, path.mask, path.doubts, path.is_apart)
+        self._budget -= len(steps) + _STEPS_PER_BRANCH
         for index, is_access, operation in steps:
             if is_access:
+                path.is_apart &= barrier is None or index < barrier
                 self._changes += self._on_access(index, path, passes)
             if operation:
                 self._changes += operation.run(path.registers)
+        path.is_apart &= barrier is None
         if tests is None:
             return [(each.target, path) for each in ways]
         branch, found = branch_on(tests.values(tests.words(path.registers))), []
@@ -177,44 +147,18 @@ class Interpreter:
                 mask = narrowed(mask, branch.may_take if is_taken else branch.may_skip)
             if mask is path.mask or mask.any():
                 doubts = path.doubts | {(number, is_taken)} if branch.rests_on_data else path.doubts
-                found.append((target, Path(path.registers, mask, doubts)))
+                found.append((target, Path(path.registers, mask, doubts, path.is_apart)))
         return found
 
-    def _decoded(self, block: int) -> list[tuple[int, bool, Operation | None]]:
-        writes, decode = self._slice.writes, self._decoder.decode
-        return [
-            (
-                index,
-                index in self._accesses,
-                decode(self._instructions[index], writes[index]) if index in writes else None,
-            )
-            for index in self._slice.steps[block]
+    def _decode(self, number: int) -> _Block:
+        writes, decode, source = self._slice.writes, self._decoder.decode, self._reader.source
+        steps = [
+            (at, at in self._accesses, decode(self._instructions[at], writes[at]) if at in writes else None)
+            for at in self._slice.steps[number]
         ]
-
-    def _ways_out(self, number: int) -> tuple[Sequence[_Way], Sources | None]:
-        """With the tests that decide between them, if any do."""
-        block, loop = self._graph.blocks[number], self._innermost.get(number)
-        last = self._instructions[block.span[-1]]
-        flow, targets = last.opcode.flow, [(each, True) for each in block.taken]
-        if block.fallthrough is not None:
-            if (flow in (Flow.NEXT, Flow.CALL) or "DIV" in last.modifiers) and not (
-                flow is Flow.CALL and targets
-            ):
-                return [_Way(block.fallthrough)], None
-            targets.append((block.fallthrough, False))
-        usual = [each for each in targets if each[0] not in self._skipped] or targets
-        if len(usual) == 1 < len(targets) or not last.is_conditional:
-            return [_Way(target) for target, _ in usual], None
-        ways, source = [], self._reader.source
-        for target, is_taken in usual:
-            leaves = loop is not None and target not in loop.blocks
-            ways.append(_Way(target, is_taken, leaves, leaves and self._closes(loop, number)))
-        tests = [source(each) for each in last.operands if isinstance(each, Predicate)]
-        return ways, Sources.of(tests, source(last.guard) if last.guard else None)
-
-    def _closes(self, loop: NaturalLoop | None, block: int) -> bool:
-        """Whether its branch is the loop's own test."""
-        successors = self._graph.blocks[block].successors
-        return loop is not None and (
-            block in (loop.header, *loop.latches) or any(each in loop.latches for each in successors)
-        )
+        (ways, is_conditional), tests = self._control.ways_out(number), None
+        if is_conditional:
+            last = self._instructions[self._control.graph.blocks[number].span[-1]]
+            own = [source(each) for each in last.operands if isinstance(each, Predicate)]
+            tests = Sources.of(own, source(last.guard) if last.guard else None)
+        return self._blocks.setdefault(number, _Block(steps, ways, tests))

@@ -5,13 +5,14 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from cuda_lsp.analysis.lanes.predicates import both, either
-from cuda_lsp.analysis.lanes.values import BLOCK, DATA, NO, YES, Lanes, Registers, Table, chosen
+from cuda_lsp.analysis.lanes.values import BLOCK, DATA, NO, YES, Compared, Lanes, Registers, Table, chosen
 
 
 class Path(Struct):
     registers: Registers
     mask: Table
     doubts: frozenset[tuple[int, bool]] = frozenset()  # branches on data, each with the way that was taken
+    is_apart: bool = False  # the lanes of a warp may run one group after another, until a barrier
 
 
 class Branch(Struct):
@@ -21,7 +22,7 @@ class Branch(Struct):
     may_skip: Table
     is_open: bool  # some lane may go either way
     rests_on_data: bool
-    compared: tuple[Table, Table] | None
+    compared: Compared | None
 
 
 def branch_on(tests: Iterable[Lanes]) -> Branch:
@@ -55,4 +56,4 @@ def merged(one: Path, other: Path, needed: Iterable[int], half: Table) -> Path:
             registers[location] = chosen(is_other, second, first, on)
         elif value := first or second:
             registers[location] = value
-    return Path(registers, mask, doubts)
+    return Path(registers, mask, doubts, one.is_apart or other.is_apart)

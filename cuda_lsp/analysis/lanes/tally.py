@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
+from cuda_lsp.analysis.lanes.control import Control
 from cuda_lsp.analysis.lanes.copies import as_copied
 from cuda_lsp.analysis.lanes.figures import Figures, Record
 from cuda_lsp.analysis.lanes.interpreter import Interpreter
@@ -46,24 +47,25 @@ class Tally:
         self._known: dict[object, dict[tuple[object, ...], _Seen]] = {}
         for site in sites:
             self._add(site)
-        self._interpreter = Interpreter(function, samples, self._reader, self._sides, slow)
+        self._control = Control(function, slow)
         self._copies: dict[int, Counter[tuple[Request, ...]]] = {}  # target and source
         self._requests: KnownRequests = {}
         self._values: dict[tuple[object, ...], list[Lanes]] = {}
 
     def accesses(self) -> list[Access]:
-        if can_run := self._interpreter.can_run:
+        interpreter = Interpreter(self._function, self._control, self._samples, self._reader, self._sides)
+        if can_run := self._control.can_run:
             with np.errstate(all="ignore"):
-                self._interpreter.run(self._visit)
+                interpreter.run(self._visit)
         figures, found = Figures(self._samples), []
         for record in self._records:
             index = record.site.index
-            sides = self._sides.get(index)
+            sides, block = self._sides.get(index), self._control.graph.block_of(index)
             if not (can_run and sides):
                 record.unknown = Unknown.FLOW
-            access = figures.access(
-                record, is_cut_short=bool(sides) and self._interpreter.is_cut_short(index)
-            )
+            elif block in interpreter.losing_lanes:
+                record.unknown = record.unknown or Unknown.VARIES
+            access = figures.access(record, is_cut_short=block in interpreter.cut_short)
             if sides and len(sides) == 2:
                 bypasses = "BYPASS" in self._function.instructions[index].modifiers
                 access = as_copied(access, sides[1].record, self._copies.get(index), bypasses_l1=bypasses)
@@ -102,7 +104,10 @@ class Tally:
             elif record.unknown:
                 continue
             elif (
-                seen.rests_on_data or path.doubts or (request := addresses.request(self._requests)).is_serial
+                seen.rests_on_data
+                or path.doubts
+                or path.is_apart
+                or (request := addresses.request(self._requests)).is_serial
             ):
                 record.unknown = Unknown.LANES
             elif request.mean:

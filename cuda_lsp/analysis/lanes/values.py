@@ -11,6 +11,7 @@ from cuda_lsp.analysis.architectures import WARP_SIZE
 # Sample by thread; an axis along which nothing changes has length 1. A register's are unsigned and 32 bits
 # wide, so they wrap as the hardware's do. Those of a pair have 64 bits, and a predicate's are booleans.
 type Table = np.ndarray[Any, Any]
+type Compared = tuple[Table, Table]  # the two sides of a test
 
 WORD = 0xFFFFFFFF
 # What a value depends on, as bits. Plain integers, since each instruction combines them.
@@ -38,7 +39,7 @@ class Lanes(Struct, eq=False, gc=False):
     # Of a predicate. A test that rests on an unknown may go either way, whatever its samples say.
     may_hold: Table = YES
     may_fail: Table = YES
-    compared: tuple[Table, Table] | None = None
+    compared: Compared | None = None
     guarded: Guarded | None = None
 
 
