@@ -34,9 +34,6 @@ from cuda_lsp.syntax.outline import outline
 from cuda_lsp.workspace import batch, built_files, what_if
 from cuda_lsp.workspace.workspace import Workspace
 
-# With numpy it is slow to import, so that is done while nvdisasm runs. Any sooner would delay its start.
-_LANES, _UNTIL_NVDISASM_RUNS = "cuda_lsp.analysis.lanes.tally", 0.2
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -83,12 +80,12 @@ def _parts(
     is_shared_out = len(items) >= 2 * jobs
 
     async def read(own: Workspace, code: DeviceCode) -> Binary:
-        loop = asyncio.get_running_loop()
-        loop.call_later(
-            _UNTIL_NVDISASM_RUNS, lambda: loop.run_in_executor(None, importlib.import_module, _LANES)
-        )
         return await built_files.read(
-            own, code, lambda symbol: is_named(symbol, args.kernel or "*"), with_live=args.json
+            own,
+            code,
+            lambda symbol: is_named(symbol, args.kernel or "*"),
+            with_live=args.json,
+            meanwhile=_load_lanes,
         )
 
     def part(number: int) -> ReportPart:
@@ -110,6 +107,11 @@ def _parts(
             advance()
     if args.kernel and not (kernels or errors):
         errors.append(f"No kernel is named {args.kernel}.")
+
+
+def _load_lanes() -> None:
+    """With numpy it is slow to import. Any sooner would delay nvdisasm's start."""
+    importlib.import_module("cuda_lsp.analysis.lanes.tally")
 
 
 def _print_text(parts: Iterable[ReportPart], _: list[str]) -> None:

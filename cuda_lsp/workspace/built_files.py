@@ -6,6 +6,7 @@ import shutil
 from collections.abc import AsyncIterator, Callable, Sequence
 from functools import cache
 from itertools import batched
+from typing import IO
 
 from cuda_lsp.backends.toolchain import find_disassemblers, find_tool
 from cuda_lsp.binaries.containers import DeviceCode, Unpacker
@@ -38,9 +39,14 @@ async def unpack(workspace: Workspace, path: str, new_folder: Callable[[], str])
 
 
 async def read(
-    workspace: Workspace, code: DeviceCode, is_wanted: Callable[[str], bool], *, with_live: bool = True
+    workspace: Workspace,
+    code: DeviceCode,
+    is_wanted: Callable[[str], bool],
+    *,
+    with_live: bool = True,
+    meanwhile: Callable[[], object] | None = None,
 ) -> Binary:
-    """With the functions whose symbols are wanted."""
+    """With the functions whose symbols are wanted. `meanwhile` runs in a thread once nvdisasm has started."""
     runner, environment = (
         workspace.compiler.runner,
         safe_environment(workspace.project.barred_folders(code.owner)),
@@ -58,13 +64,19 @@ async def read(
             beside
         )
 
+    async def run(argv: Sequence[str], listing: IO[bytes]) -> Output:
+        if meanwhile:
+            loop = asyncio.get_running_loop()
+            loop.call_soon(loop.run_in_executor, None, meanwhile)
+        return await runner.run(argv, folder, environment, rank=(0, 0), stdout=listing)
+
     binary = await read_cubin(
         code,
         is_wanted,
         here,
         find_disassemblers((), environment),
         folder,
-        lambda argv, listing: runner.run(argv, folder, environment, rank=(0, 0), stdout=listing),
+        run,
         with_live=with_live,
     )
     shutil.rmtree(folder, ignore_errors=True)

@@ -72,7 +72,7 @@ class Interpreter:
         self._changes = 0
         self._steady: set[int] = set()  # headers of loops whose passes all make the same requests
         self.cut_short: set[int] = set()  # the blocks of loops that were not run to their end
-        self.losing_lanes: set[int] = set()  # those of them whose later passes would have fewer lanes
+        self.unjudged: set[int] = set()  # those of them whose first passes cannot stand for the others
 
     def run(self, on_access: OnAccess) -> None:
         self._on_access = on_access
@@ -120,7 +120,7 @@ class Interpreter:
         if waiting.pop(loop.header, None):
             passes.cut_short()
             self.cut_short.update(loop.blocks)
-            self.losing_lanes.update(loop.blocks if passes.loses_lanes else ())
+            self.unjudged.update(loop.blocks if passes.loses_lanes or number < _LEAST_PASSES else ())
         return [(target, passes.left(each, self._needed(target))) for target, each in waiting.items()]
 
     def _run_block(self, number: int, path: Path, passes: Passes | None) -> Iterable[tuple[int, Path]]:

@@ -63,7 +63,7 @@ class Tally:
             sides, block = self._sides.get(index), self._control.graph.block_of(index)
             if not (can_run and sides):
                 record.unknown = Unknown.FLOW
-            elif block in interpreter.losing_lanes:
+            elif block in interpreter.unjudged:
                 record.unknown = record.unknown or Unknown.VARIES
             access = figures.access(record, is_cut_short=block in interpreter.cut_short)
             if sides and len(sides) == 2:
