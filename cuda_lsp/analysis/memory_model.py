@@ -29,7 +29,7 @@ class Unknown(StrEnum):
     """Why there is no figure."""
 
     ADDRESS = "its address comes from memory, or from something else that is not followed"
-    LANES = "the data decides which lanes take part"
+    LANES = "it is decided at run time which lanes take part"
     VARIES = "it changes with the launch, or from pass to pass"
     COPY = "this copy can take more than its addresses say"
     SPACE = "its address is generic"

@@ -206,6 +206,7 @@ LAST_STORES = {
     "lanes that stop together": ("ROLLED for (k = t; k < n; k += 32) s += a[k];", "k", 4),
     "the rest of an unrolled loop": ("for (k = t * 8; k < n; k += 256) s += a[k];", "k", 32),
     "one lane that an argument picks": ("if (t + 1 != n) return;", "t * 8", None),
+    "one lane of each warp": ("if (threadIdx.y + n != t) return;", "t * 8", None),
     "lanes that meet after two tests": (
         "if (a[t] || a[t + 32]) ROLLED while (k < n) s += a[k++];",
         "t * 8",

@@ -9,7 +9,16 @@ from cuda_lsp.analysis.architectures import WARP_SIZE
 from cuda_lsp.analysis.lanes import costs
 from cuda_lsp.analysis.lanes.requests import Addresses, Request, granule
 from cuda_lsp.analysis.lanes.samples import Samples
-from cuda_lsp.analysis.lanes.values import ARGUMENT, FIRST_WORD, QUOTIENT, STRIDE, WINDOW, Lanes, Table
+from cuda_lsp.analysis.lanes.values import (
+    ARGUMENT,
+    CLEARED,
+    FIRST_WORD,
+    QUOTIENT,
+    STRIDE,
+    WINDOW,
+    Lanes,
+    Table,
+)
 from cuda_lsp.analysis.memory_model import Access, RequestCost, Site, Stride, Unknown
 from cuda_lsp.isa.dataflow import bits_of
 from cuda_lsp.isa.opcode import Space
@@ -76,7 +85,9 @@ class Figures:
                 arguments=self._arguments(on),
             )
         is_global = site.space is Space.GLOBAL
-        is_every_launch = self._samples.is_every_block and not on % FIRST_WORD & ~(ARGUMENT | WINDOW)
+        is_every_launch = self._samples.is_every_block and not on % FIRST_WORD & ~(
+            ARGUMENT | WINDOW | CLEARED
+        )
         figure, is_known, worst = self._verdict(
             tuple(record.requests.items()), is_global, is_cut_short, is_every_launch
         )

@@ -75,7 +75,7 @@ def comparison(modifiers: Modifiers, a: Lanes, b: Lanes, low: Lanes | None = Non
         return Lanes(None, on | DATA)
     if on and modifiers[0] in ("EQ", "NE") and (bits is None or not _always_splits(bits)):
         on |= EITHER if on & ARGUMENT else 0
-        if not b.on and _is_trip_count(a):
+        if not (b.on or varies(b)) and _is_trip_count(a):
             return Lanes(bits, on)
         # `lane == k` picks one lane, but it is not known which.
         if on & (ARGUMENT | LOADED) and not on & QUOTIENT and varies(a) != varies(b):
