@@ -45,7 +45,7 @@ def line_labels(accesses: Sequence[PlacedAccess], before: Sequence[PlacedAccess]
 
 
 def worst_summary(instance: Instance) -> str:
-    found = sorted(instance.accesses, key=lambda each: -each.ratio)
+    found = sorted(instance.accesses, key=lambda each: (-each.ratio, each.is_worst_case))
     worst = (
         next((each for each in found if each.space is space), None) for space in (Space.GLOBAL, Space.SHARED)
     )

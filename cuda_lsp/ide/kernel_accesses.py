@@ -50,7 +50,7 @@ class KernelAccesses:
     def by_line(self, path: str) -> dict[int, list[PlacedAccess]]:
         """Each on one line: its innermost in the file. The most wasteful come first."""
         found: dict[int, list[PlacedAccess]] = {}
-        for each in sorted(self.all, key=lambda each: -each.access.ratio):
+        for each in sorted(self.all, key=lambda each: (-each.access.ratio, each.access.is_worst_case)):
             if line := next((place.line for place in each.frames if place.file == path), None):
                 found.setdefault(line, []).append(each)
         # The line table can put a copy of the body's access on the head of its loop.

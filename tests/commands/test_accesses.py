@@ -256,8 +256,8 @@ def test_what_is_known_after_loops_branches_and_divisions(report, put, arch):
 def test_a_stride_that_may_be_one_element_gives_the_worst_case(lean_headers, start, put):
     file = put(
         "a.cu",
-        """__global__ void __launch_bounds__(32) k(volatile float* p, int n) {
-  p[threadIdx.x * n] = 0;
+        """__global__ void __launch_bounds__(32) k(volatile float* p, int n, int m) {
+  p[threadIdx.x * m] = 0;
   _Pragma("unroll 1") for (int j = 0; j < n; ++j) p[threadIdx.x * n + j] = 0;
 }
 """,

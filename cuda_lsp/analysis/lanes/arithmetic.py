@@ -23,7 +23,7 @@ COMPARISONS: frozendict[str, np.ufunc] = frozendict(
 )
 
 
-class Term(Enum):
+class Addend(Enum):
     """How a source enters a sum."""
 
     __hash__ = object.__hash__  # Enum's own is slow
@@ -35,7 +35,7 @@ class Term(Enum):
     ZERO = auto()
 
 
-_PLAIN, _NEGATED, _INVERTED, _CARRY = Term.PLAIN, Term.NEGATED, Term.INVERTED, Term.CARRY
+_PLAIN, _NEGATED, _INVERTED, _CARRY = Addend.PLAIN, Addend.NEGATED, Addend.INVERTED, Addend.CARRY
 
 
 class Form(Struct, frozen=True):
@@ -43,7 +43,7 @@ class Form(Struct, frozen=True):
 
     name: str  # that of the uniform datapath's is that of its twin
     modifiers: Modifiers
-    terms: tuple[Term, ...]  # by source
+    terms: tuple[Addend, ...]  # by source
     widths: tuple[int, ...]  # by result, in registers; 0 for a predicate
     needed: int  # how many results, from the first
 
@@ -67,13 +67,13 @@ def _signed(value: Table) -> Table:
     return value.view(np.int32).astype(np.int64)
 
 
-def _term(term: Term, value: Table) -> Table:
+def _term(term: Addend, value: Table) -> Table:
     if term is _NEGATED:
         return -value
     return ~value if term is _INVERTED else value
 
 
-def _sum(terms: Sequence[Term], values: Sequence[Table], carries: int = 0) -> Sequence[Table]:
+def _sum(terms: Sequence[Addend], values: Sequence[Table], carries: int = 0) -> Sequence[Table]:
     """With whether it carried once, and twice. A negation keeps its carry, as the adder's does."""
     addends = []
     for at, value in enumerate(values):
@@ -104,7 +104,7 @@ def _add(form: Form, values: Sequence[Table]) -> Sequence[Table]:
 def _multiply_add(form: Form, values: Sequence[Table]) -> Sequence[Table]:
     modifiers, (first, second, *terms), (a, b, *rest) = form.modifiers, form.terms, values
     if "WIDE" not in modifiers and "HI" not in modifiers:
-        if first is Term.ZERO:
+        if first is Addend.ZERO:
             return _sum(terms, rest)[:1]
         product = _term(first, a) if "IADD" in modifiers else _term(first, a) * _term(second, b)
         return _sum((_PLAIN, *terms), (product, *rest))[:1]
@@ -127,8 +127,8 @@ def _shift_add(form: Form, values: Sequence[Table]) -> Sequence[Table]:
     elif "SX32" in modifiers:
         shifted = (low.view(np.int32) >> 32 - count).view(np.uint32)
     else:
-        shifted = low >> 32 - count if terms[2] is Term.ZERO else values[2] << count | low >> 32 - count
-    first = _PLAIN if terms[0] is Term.ZERO else terms[0]
+        shifted = low >> 32 - count if terms[2] is Addend.ZERO else values[2] << count | low >> 32 - count
+    first = _PLAIN if terms[0] is Addend.ZERO else terms[0]
     return _sum((first, terms[1], *terms[at + 1 :]), (shifted, values[1], *values[at + 1 :]), form.needed - 1)
 
 

@@ -12,7 +12,7 @@ from cuda_lsp.analysis.architectures import WARP_SIZE
 from cuda_lsp.analysis.lanes.arithmetic import Form
 from cuda_lsp.analysis.lanes.execution import UNWRITTEN, Operation
 from cuda_lsp.analysis.lanes.predicates import exact, packed, unpacked
-from cuda_lsp.analysis.lanes.reading import Reader, Source, Sources, fixed, stored
+from cuda_lsp.analysis.lanes.reading import Input, Inputs, Reader, fixed, stored
 from cuda_lsp.analysis.lanes.samples import Samples
 from cuda_lsp.analysis.lanes.semantics import Compute, loaded, selected, semantics_of
 from cuda_lsp.analysis.lanes.slicing import is_traced, slot_locations
@@ -38,10 +38,10 @@ _SAME_FOR_A_WARP = frozenset({"VOTE", "VOTEU", "REDUX", "SYNCS", "S2UR", "ULDC",
 _PACKS = frozendict(P2R=File.PREDICATE, UP2UR=File.UNIFORM_PREDICATE)
 _DISCARDED = -2  # where a write to RZ or PT goes
 
-type _Plan = tuple[Sequence[Source], Sequence[int], Compute]  # with its targets
+type _Plan = tuple[Sequence[Input], Sequence[int], Compute]  # with its targets
 
 
-class _Result(NamedTuple):
+class _Written(NamedTuple):
     locations: tuple[int, ...]
     mask: int
     width: int  # 0 for a predicate
@@ -66,10 +66,10 @@ class Decoder:
             _nothing,
         )
         if guard:
-            before = Source(tuple(targets), (UNWRITTEN,) * len(targets))
-            read = Sources.of([before, *sources], self._reader.source(guard))
+            before = Input(tuple(targets), (UNWRITTEN,) * len(targets))
+            read = Inputs.of([before, *sources], self._reader.source(guard))
         else:
-            read = Sources.of(sources)
+            read = Inputs.of(sources)
         is_linear = (
             name in _LINEAR or instruction.is_spill or (name == "SHF" and _is_linear_shift(instruction))
         )
@@ -152,11 +152,11 @@ class Decoder:
         compute = partial(unpacked, [8 * byte + each.number for each in written])
         return [self._reader.source(operand)], [bit_of(*each) for each in written], compute
 
-    def _address_words(self, instruction: Instruction) -> Sequence[Source]:
+    def _address_words(self, instruction: Instruction) -> Sequence[Input]:
         for each in instruction.operands:
             if isinstance(each, Memory):
                 address = self._reader.address(each)
-                return [Source(address.locations, address.defaults)]
+                return [Input(address.locations, address.defaults)]
             if isinstance(each, Constant):
                 return [self._reader.source(each.index)] if each.index else []
         return [fixed(UNKNOWN)]
@@ -216,9 +216,9 @@ def _is_linear_shift(instruction: Instruction) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _result(operand: Operand) -> _Result:
+def _result(operand: Operand) -> _Written:
     registers = registers_in(operand)
     width = operand.width if isinstance(operand, RegisterOperand) else 0
-    return _Result(
+    return _Written(
         tuple(bit_of(*each) for each in registers) or (_DISCARDED,) * (width or 1), mask_in(operand), width
     )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
-from cuda_lsp.analysis.lanes.reading import Sources
+from cuda_lsp.analysis.lanes.reading import Inputs
 from cuda_lsp.analysis.lanes.semantics import Compute, selected
 from cuda_lsp.analysis.lanes.values import Guarded, Lanes, Registers, Table
 
@@ -18,7 +18,7 @@ class Operation(Struct, gc=False):
     are kept with the words that gave them.
     """
 
-    sources: Sources  # under a guard, they start with what the targets held
+    sources: Inputs  # under a guard, they start with what the targets held
     targets: Sequence[int]  # locations
     compute: Compute
     unknown: Callable[[Sequence[Lanes]], Lanes]  # for the targets that `compute` has no value for

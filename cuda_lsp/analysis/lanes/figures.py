@@ -4,6 +4,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from cuda_lsp.analysis.architectures import WARP_SIZE
 from cuda_lsp.analysis.lanes import costs
@@ -55,7 +56,7 @@ class Record:
             self.requests[request], self.examples[request] = 1, addresses
 
 
-class _Verdict(NamedTuple):
+class _Mean(NamedTuple):
     figure: RequestCost  # the mildest case, where they differ
     is_known: bool
     worst: Request | None  # where that is wasteful
@@ -66,7 +67,7 @@ class Figures:
 
     def __init__(self, samples: Samples) -> None:
         self._samples = samples
-        self._verdict, self._stride = cache(partial(_verdict, samples)), cache(partial(_stride, samples))
+        self._mean, self._stride = cache(partial(_mean, samples)), cache(partial(_stride, samples))
         self._stays, self._lane_step = cache(_stays), cache(_lane_step)
         self._warp, self._arguments = cache(_worst_warp), cache(_arguments)
 
@@ -88,7 +89,7 @@ class Figures:
         is_every_launch = self._samples.is_every_block and not on % FIRST_WORD & ~(
             ARGUMENT | WINDOW | CLEARED
         )
-        figure, is_known, worst = self._verdict(
+        figure, is_known, worst = self._mean(
             tuple(record.requests.items()), is_global, is_cut_short, is_every_launch
         )
         request = worst or next(iter(record.requests))
@@ -109,13 +110,13 @@ class Figures:
         )
 
 
-def _verdict(
+def _mean(
     samples: Samples,
     counted: tuple[tuple[Request, int], ...],
     is_global: bool,
     is_cut_short: bool,
     is_every_launch: bool,
-) -> _Verdict:
+) -> _Mean:
     totals = np.zeros((3, samples.count), np.int64)
     for each, count in counted:
         totals += each.totals * count
@@ -130,8 +131,8 @@ def _verdict(
     else:
         figure = RequestCost(*min([*by_sample, *by_pass], key=lambda each: each[0] / each[1]))
     if figure.cost <= figure.ideal:
-        return _Verdict(figure, is_known, None)
-    return _Verdict(
+        return _Mean(figure, is_known, None)
+    return _Mean(
         figure, is_known, max((each for each, _ in counted), key=lambda each: int(each.excess.max()))
     )
 
@@ -161,6 +162,19 @@ def _stride(samples: Samples, first: Lanes, second: Lanes | None) -> Stride | No
         if factor > 0 and len(rests) == 1 and offset >= 0:
             return Stride(offset, factor, int(moving[0]) + 1, is_row_length)
     return Stride(None, 0, int(moving[0]) + 1, is_row_length)
+
+
+def with_row_lengths(accesses: list[Access]) -> list[Access]:
+    """A stride that one access shows to be a row's length is that for all from the same arguments."""
+    rows = {
+        (each.arguments, each.stride) for each in accesses if each.stride and each.stride.argument is not None
+    }
+    return [
+        replace(each, stride=row)
+        if each.stride and (each.arguments, row := replace(each.stride, is_row_length=True)) in rows
+        else each
+        for each in accesses
+    ]
 
 
 def _agree(figures: list[tuple[float, float]], slack: int) -> bool:

@@ -19,7 +19,7 @@ from cuda_lsp.analysis.lanes.decoding import Decoder
 from cuda_lsp.analysis.lanes.execution import Operation
 from cuda_lsp.analysis.lanes.passes import Passes
 from cuda_lsp.analysis.lanes.paths import Path, branch_on, merged, narrowed
-from cuda_lsp.analysis.lanes.reading import Reader, Sources
+from cuda_lsp.analysis.lanes.reading import Inputs, Reader
 from cuda_lsp.analysis.lanes.samples import Samples
 from cuda_lsp.analysis.lanes.slicing import address_slice
 from cuda_lsp.isa.dataflow import bits_of
@@ -37,7 +37,7 @@ type OnAccess = Callable[[int, Path, Passes | None], bool]  # whether its reques
 class _Block(NamedTuple):
     steps: list[tuple[int, bool, Operation | None]]  # with whether each is an access
     ways: Sequence[Way]
-    tests: Sources | None
+    tests: Inputs | None
 
 
 class Interpreter:
@@ -160,5 +160,5 @@ class Interpreter:
         if is_conditional:
             last = self._instructions[self._control.graph.blocks[number].span[-1]]
             own = [source(each) for each in last.operands if isinstance(each, Predicate)]
-            tests = Sources.of(own, source(last.guard) if last.guard else None)
+            tests = Inputs.of(own, source(last.guard) if last.guard else None)
         return self._blocks.setdefault(number, _Block(steps, ways, tests))

@@ -10,7 +10,7 @@ from functools import cache, partial
 import numpy as np
 from msgspec import Struct
 
-from cuda_lsp.analysis.lanes.arithmetic import Term
+from cuda_lsp.analysis.lanes.arithmetic import Addend
 from cuda_lsp.analysis.lanes.predicates import negated
 from cuda_lsp.analysis.lanes.samples import Samples
 from cuda_lsp.analysis.lanes.values import (
@@ -44,22 +44,22 @@ _NOWHERE = -1
 _BANK_BYTES = 1 << 16
 
 
-class Source(Struct, frozen=True, gc=False):
+class Input(Struct, frozen=True, gc=False):
     locations: tuple[int, ...]
     defaults: tuple[Lanes, ...]
     assemble: Callable[..., Lanes] | None = None  # from its words, unless it is one as it stands
-    term: Term = Term.PLAIN
+    term: Addend = Addend.PLAIN
 
 
-def fixed(value: Lanes, term: Term = Term.PLAIN) -> Source:
-    return Source((_NOWHERE,), (value,), None, term)
+def fixed(value: Lanes, term: Addend = Addend.PLAIN) -> Input:
+    return Input((_NOWHERE,), (value,), None, term)
 
 
-def stored(location: int) -> Source:
-    return Source((location,), (UNKNOWN,))
+def stored(location: int) -> Input:
+    return Input((location,), (UNKNOWN,))
 
 
-class Sources(Struct, eq=False, gc=False):
+class Inputs(Struct, eq=False, gc=False):
     """Those of one instruction, and then its guard."""
 
     locations: tuple[int, ...]
@@ -69,7 +69,7 @@ class Sources(Struct, eq=False, gc=False):
     is_negated: bool  # its guard
 
     @staticmethod
-    def of(sources: Sequence[Source], guard: Source | None = None) -> Sources:
+    def of(sources: Sequence[Input], guard: Input | None = None) -> Inputs:
         locations: tuple[int, ...] = ()
         defaults: tuple[Lanes, ...] = ()
         assembled: tuple[tuple[slice, Callable[..., Lanes]], ...] = ()
@@ -79,7 +79,7 @@ class Sources(Struct, eq=False, gc=False):
                 assembled = (place, each.assemble), *assembled
             locations += each.locations
             defaults += each.defaults
-        return Sources(locations, defaults, assembled, guard is not None, bool(guard and guard.assemble))
+        return Inputs(locations, defaults, assembled, guard is not None, bool(guard and guard.assemble))
 
     def words(self, registers: Registers) -> list[Lanes]:
         return [*map(registers.get, self.locations, self.defaults, strict=True)]
@@ -101,39 +101,39 @@ class Reader:
         self._samples = samples
         self.source = cache(self._source)
 
-    def address(self, operand: Memory) -> Source:
+    def address(self, operand: Memory) -> Input:
         """Without its constant offset. Its table is of signed 64-bit integers."""
         base, uniform = (
             self.source(each) if each else fixed(ZERO) for each in (operand.base, operand.uniform)
         )
-        return Source(
+        return Input(
             base.locations + uniform.locations,
             base.defaults + uniform.defaults,
             partial(_address, len(base.locations), operand.scale),
         )
 
-    def _source(self, operand: Operand, width: int = 1) -> Source:
+    def _source(self, operand: Operand, width: int = 1) -> Input:
         match operand:
             case RegisterOperand(number=None):
                 term = _term(operand)
                 zero = ZERO if operand.width == 1 else constant(0, 2)
-                return fixed(zero, Term.ZERO if term is Term.PLAIN else term)
+                return fixed(zero, Addend.ZERO if term is Addend.PLAIN else term)
             case RegisterOperand(file, int(number)) if file is not File.BARRIER:
                 at = bit_of(file, number)
                 if operand.width == 1:
-                    return Source((at,), (UNKNOWN,), None, _term(operand))
-                return Source((at, at + 1), (UNKNOWN, UNKNOWN), joined, _term(operand))
+                    return Input((at,), (UNKNOWN,), None, _term(operand))
+                return Input((at, at + 1), (UNKNOWN, UNKNOWN), joined, _term(operand))
             case Predicate(number=None):
-                return fixed(FALSE, Term.ZERO) if operand.negated else fixed(TRUE, Term.CARRY)
+                return fixed(FALSE, Addend.ZERO) if operand.negated else fixed(TRUE, Addend.CARRY)
             case Predicate(file, int(number)):
-                return Source(
-                    (bit_of(file, number),), (UNKNOWN,), negated if operand.negated else None, Term.CARRY
+                return Input(
+                    (bit_of(file, number),), (UNKNOWN,), negated if operand.negated else None, Addend.CARRY
                 )
             case Immediate(bits):
                 return fixed(constant(bits) if width == 1 else constant(bits, 2))
             case Constant(bank, RegisterOperand() as index, int(offset)):
                 moved, read = self.source(index), partial(self._indexed, bank, offset, width)
-                return Source(moved.locations, moved.defaults, read, _term(operand))
+                return Input(moved.locations, moved.defaults, read, _term(operand))
             case Constant(bank, None, int(offset)):
                 return fixed(self._constant(bank, offset, width), _term(operand))
             case SpecialRegister(name):
@@ -153,10 +153,10 @@ class Reader:
         return low if width == 1 else joined(low, self._samples.word(bank, offset + 4))
 
 
-def _term(operand: RegisterOperand | Constant) -> Term:
+def _term(operand: RegisterOperand | Constant) -> Addend:
     if operand.negated:
-        return Term.NEGATED
-    return Term.INVERTED if operand.inverted else Term.PLAIN
+        return Addend.NEGATED
+    return Addend.INVERTED if operand.inverted else Addend.PLAIN
 
 
 def _address(base_words: int, scale: int, *words: Lanes) -> Lanes:

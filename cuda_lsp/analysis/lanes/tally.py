@@ -8,11 +8,11 @@ from msgspec import Struct
 
 from cuda_lsp.analysis.lanes.control import Control
 from cuda_lsp.analysis.lanes.copies import as_copied
-from cuda_lsp.analysis.lanes.figures import Figures, Record
+from cuda_lsp.analysis.lanes.figures import Figures, Record, with_row_lengths
 from cuda_lsp.analysis.lanes.interpreter import Interpreter
 from cuda_lsp.analysis.lanes.passes import Passes
 from cuda_lsp.analysis.lanes.paths import Path, narrowed
-from cuda_lsp.analysis.lanes.reading import Reader, Source, Sources
+from cuda_lsp.analysis.lanes.reading import Input, Inputs, Reader
 from cuda_lsp.analysis.lanes.requests import Addresses, KnownRequests, Request
 from cuda_lsp.analysis.lanes.samples import Samples
 from cuda_lsp.analysis.lanes.values import DATA, Lanes, Table
@@ -31,7 +31,7 @@ class _Side(NamedTuple):
     """An instruction's address, and then what must hold for a lane to take part."""
 
     record: Record
-    sources: Sources
+    sources: Inputs
     # By the mask and the words. Neighbouring instructions mostly differ only by their offset, and share it.
     known: dict[tuple[object, ...], _Seen]
 
@@ -43,7 +43,7 @@ class Tally:
         self._function, self._samples, self._reader = function, samples, Reader(samples)
         self._records: list[Record] = []
         self._sides: dict[int, list[_Side]] = {}
-        self._sources: dict[object, Sources] = {}
+        self._sources: dict[object, Inputs] = {}
         self._known: dict[object, dict[tuple[object, ...], _Seen]] = {}
         for site in sites:
             self._add(site)
@@ -70,7 +70,7 @@ class Tally:
                 bypasses = "BYPASS" in self._function.instructions[index].modifiers
                 access = as_copied(access, sides[1].record, self._copies.get(index), bypasses_l1=bypasses)
             found.append(access)
-        return found
+        return with_row_lengths(found)
 
     def _add(self, site: Site) -> None:
         guard, operands, _, sources = self._function.instructions[site.index].decoded
@@ -86,8 +86,8 @@ class Tally:
         key = operand.base, operand.uniform, operand.scale, tests, guard
         if (read := self._sources.get(key)) is None:
             source = self._reader.source
-            own: list[Source] = [self._reader.address(operand), *map(source, tests)]
-            read = self._sources[key] = Sources.of(own, source(guard) if guard else None)
+            own: list[Input] = [self._reader.address(operand), *map(source, tests)]
+            read = self._sources[key] = Inputs.of(own, source(guard) if guard else None)
         form = read, record.turn, site.space, site.size, site.kind, site.is_matrix
         self._sides.setdefault(site.index, []).append(_Side(record, read, self._known.setdefault(form, {})))
 
@@ -118,7 +118,7 @@ class Tally:
             self._copies.setdefault(index, Counter())[*requests] += 1
         return has_changed
 
-    def _seen(self, record: Record, sources: Sources, words: list[Lanes], mask: Table) -> _Seen:
+    def _seen(self, record: Record, sources: Inputs, words: list[Lanes], mask: Table) -> _Seen:
         if (values := self._values.get(key := (sources, *words))) is None:
             values = self._values[key] = sources.values(words)
         active, on = mask, 0
