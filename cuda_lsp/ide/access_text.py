@@ -178,6 +178,9 @@ def _assumptions(facts: LaunchFacts, accesses: Sequence[Access]) -> str:
         else f"from {facts.source}, the block is"
     )
     text = f"For one warp's request; {source} {shapes}."
+    is_guess = facts.source is not ShapeSource.LAUNCH and len(facts.shapes) > 1
+    if is_guess and any(each.unknown is Unknown.VARIES for each in accesses):
+        text += " To name the real shape, write `// cuda-lsp: block X,Y` above the kernel."
     if any(each.space is Space.GLOBAL or each.stride for each in accesses):
         text += f" {_ON_ARGUMENTS}"
     if any(each.figure and each.rests_on_a_divisor for each in accesses):

@@ -83,6 +83,10 @@ class TestTheBlock:
     def test_without_a_shape_no_figure_is_made_up(self, report, put):
         assert self.worst(report, put("a.cu", COLUMN)) == [None]
 
+    def test_the_hover_then_says_how_to_give_one(self, start, put):
+        file = put("a.cu", COLUMN)
+        assert "// cuda-lsp: block X,Y" in start(file).hover(file, 5)
+
     def test_the_option_and_the_comment_give_it(self, report, put):
         assert self.worst(report, put("a.cu", COLUMN), "--block", "32,8") == [32]
         commented = COLUMN.replace("index) {", "index) {  // cuda-lsp: block 8,32")
