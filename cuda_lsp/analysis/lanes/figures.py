@@ -69,6 +69,7 @@ class Figures:
         self._samples = samples
         self._mean, self._stride = cache(partial(_mean, samples)), cache(partial(_stride, samples))
         self._stays, self._lane_step = cache(_stays), cache(_lane_step)
+        self._by_warp = cache(Addresses.by_warp)
         self._warp, self._arguments = cache(_worst_warp), cache(_arguments)
 
     def access(self, record: Record, *, is_cut_short: bool) -> Access:
@@ -92,8 +93,7 @@ class Figures:
         figure, is_known, worst = self._mean(
             tuple(record.requests.items()), is_global, is_cut_short, is_every_launch
         )
-        request = worst or next(iter(record.requests))
-        example = record.examples[request]
+        example = record.examples[worst or next(iter(record.requests))]
         return Access(
             site,
             figure=figure,
@@ -103,10 +103,10 @@ class Figures:
             may_be_shared=is_window,
             is_invariant=is_invariant,
             arguments=self._arguments(on),
-            warp=self._warp(example, request) if worst else (),
+            warp=self._warp(example) if worst else (),
             first_address=first.bits.item(0) + record.offset,
             lane_step=self._lane_step(first),
-            pattern=None if is_global else (example.by_warp(request), record.offset - record.turn),
+            pattern=None if is_global else (self._by_warp(example), record.offset - record.turn),
         )
 
 
@@ -201,8 +201,9 @@ def _lane_step(base: Lanes) -> int | None:
     return steps.pop() if len(steps) == 1 else None
 
 
-def _worst_warp(example: Addresses, request: Request) -> tuple[int | None, ...]:
-    lanes = example.by_warp(request)[request.excess.argmax()].tolist()
+def _worst_warp(example: Addresses) -> tuple[int | None, ...]:
+    assert example.request
+    lanes = example.by_warp()[example.request.excess.argmax()].tolist()
     return tuple([None if each == costs.INACTIVE else each for each in lanes])
 
 

@@ -4,9 +4,10 @@ Moving all lanes of a warp by whole sectors, or by whole words of the banks, cha
 known by its addresses less that shift, and most passes of a loop and most unrolled copies share one.
 """
 
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
+from msgspec import Struct
 
 from cuda_lsp.analysis.architectures import SECTOR_BYTES, WARP_SIZE
 from cuda_lsp.analysis.lanes import costs
@@ -36,58 +37,68 @@ class Request:
         return costs.is_consecutive(self.addresses, self.size)
 
 
-type KnownRequests = dict[tuple[object, ...], Request]
-
-
-class Addresses:
+class Addresses(Struct, eq=False, gc=False):
     """What the address registers hold, for the active lanes. `offset` is less than the site's granule."""
 
-    __slots__ = ("_by_warp", "_mask", "_offset", "_request", "_site", "are_known", "base")
+    base: Lanes
+    offset: int
+    mask: Table
+    site: Site
+    request: Request | None = None
 
-    def __init__(self, base: Lanes, offset: int, mask: Table, site: Site) -> None:
-        self.base, self._offset, self._mask, self._site = base, offset, mask, site
-        self.are_known = base.bits is not None and not base.on & PATTERN
-        self._request: Request | None = None
-        self._by_warp: Table | None = None
+    @property
+    def are_known(self) -> bool:
+        return self.base.bits is not None and not self.base.on & PATTERN
 
-    def request(self, known: KnownRequests) -> Request:
-        if self._request is None:
-            site, bits, mask = self._site, self.base.bits, self._mask
-            assert bits is not None
-            warps = bits.reshape(len(bits), -1, min(bits.shape[1], WARP_SIZE))
-            first = warps[:, :, :1]
-            apart, turns = warps - first, first & granule(site) - 1
-            form = site.space, site.size, site.kind, site.is_matrix
-            quick = (
-                apart.tobytes(),
-                turns.tobytes(),
-                self._offset,
-                bits.shape,
-                mask.tobytes(),
-                mask.shape,
-                form,
-            )
-            if (found := known.get(quick)) is None:
-                table = self._of_active_lanes(
-                    (apart + (turns + self._offset) % granule(site)).reshape(bits.shape)
-                )
-                key = table.tobytes(), form
-                found = known[key] = known[quick] = known.get(key) or Request(table, site)
-            self._request = found
-        return self._request
-
-    def by_warp(self, request: Request) -> Table:
+    def by_warp(self) -> Table:
         """In shared memory they keep their shift, which tells the array and the banks."""
-        if self._site.space is Space.GLOBAL:
-            return request.addresses
-        if self._by_warp is None:
-            assert self.base.bits is not None
-            self._by_warp = self._of_active_lanes(self.base.bits + self._offset).reshape(-1, WARP_SIZE)
-        return self._by_warp
+        assert self.request
+        assert self.base.bits is not None
+        if self.site.space is Space.GLOBAL:
+            return self.request.addresses
+        return self.of_active_lanes(self.base.bits + self.offset).reshape(-1, WARP_SIZE)
 
-    def _of_active_lanes(self, bits: Table) -> Table:
-        bits = _distinct(bits if self._site.space is Space.GLOBAL else bits & WORD)
-        return _distinct(np.where(self._mask, bits, costs.INACTIVE))
+    def of_active_lanes(self, bits: Table) -> Table:
+        bits = _distinct(bits if self.site.space is Space.GLOBAL else bits & WORD)
+        return _distinct(np.where(self.mask, bits, costs.INACTIVE))
+
+
+class Requests:
+    """Those of one kernel."""
+
+    def __init__(self) -> None:
+        self._layout = cache(_layout)
+        self._known: dict[tuple[object, ...], Request] = {}
+
+    def of(self, addresses: Addresses) -> Request:
+        site, bits, mask, unit = addresses.site, addresses.base.bits, addresses.mask, granule(addresses.site)
+        assert bits is not None
+        form = site.space, site.size, site.kind, site.is_matrix
+        quick = (
+            self._layout(addresses.base, unit),
+            bits.shape,
+            addresses.offset,
+            mask.tobytes(),
+            mask.shape,
+            form,
+        )
+        if (found := self._known.get(quick)) is None:
+            warps = bits.reshape(len(bits), -1, min(bits.shape[1], WARP_SIZE)) + addresses.offset
+            table = addresses.of_active_lanes((warps - (warps[:, :, :1] & -unit)).reshape(bits.shape))
+            key = table.tobytes(), form
+            found = self._known[key] = self._known[quick] = self._known.get(key) or Request(table, site)
+        addresses.request = found
+        return found
+
+
+def _layout(base: Lanes, unit: int) -> bytes:
+    """Where each warp starts within a granule, and how far each other lane is from the one before."""
+    assert base.bits is not None
+    lanes, width = base.bits.ravel(), min(base.bits.shape[1], WARP_SIZE)
+    steps = np.empty_like(lanes)
+    np.subtract(lanes[1:], lanes[:-1], steps[1:])
+    steps[::width] = lanes[::width] & unit - 1
+    return steps.tobytes()
 
 
 def _distinct(table: Table) -> Table:

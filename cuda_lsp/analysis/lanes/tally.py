@@ -13,7 +13,7 @@ from cuda_lsp.analysis.lanes.interpreter import Interpreter
 from cuda_lsp.analysis.lanes.passes import Passes
 from cuda_lsp.analysis.lanes.paths import Path, narrowed
 from cuda_lsp.analysis.lanes.reading import Input, Inputs, Reader
-from cuda_lsp.analysis.lanes.requests import Addresses, KnownRequests, Request
+from cuda_lsp.analysis.lanes.requests import Addresses, Request, Requests
 from cuda_lsp.analysis.lanes.samples import Samples
 from cuda_lsp.analysis.lanes.values import DATA, Lanes, Table
 from cuda_lsp.analysis.memory_model import Access, Site, Unknown
@@ -49,7 +49,7 @@ class Tally:
             self._add(site)
         self._control = Control(function, slow)
         self._copies: dict[int, Counter[tuple[Request, ...]]] = {}  # target and source
-        self._requests: KnownRequests = {}
+        self._requests = Requests()
         self._values: dict[tuple[object, ...], list[Lanes]] = {}
 
     def accesses(self) -> list[Access]:
@@ -107,7 +107,7 @@ class Tally:
                 seen.rests_on_data
                 or path.doubts
                 or path.is_apart
-                or (request := addresses.request(self._requests)).is_serial
+                or (request := addresses.request or self._requests.of(addresses)).is_serial
             ):
                 record.unknown = Unknown.LANES
             elif request.mean:
