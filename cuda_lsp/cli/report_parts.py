@@ -1,7 +1,7 @@
 """One binary's share of a report, as text or as pieces of the JSON."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec import Struct, field
 
@@ -11,11 +11,13 @@ from cuda_lsp.cli.output import json_text, printable, table_text
 from cuda_lsp.host.files import shown_path
 from cuda_lsp.host.parallel import forked
 from cuda_lsp.ide import json_output
+from cuda_lsp.ide.explanation import Explanation
 from cuda_lsp.ide.figure_cells import FIGURE_HEADERS, figure_cells
 from cuda_lsp.ide.lookup import has_code_in, is_named
 from cuda_lsp.ide.measured_text import launch_label
 from cuda_lsp.ide.outlines import Outlines
 from cuda_lsp.ide.provenance import flag_notes, notes
+from cuda_lsp.ide.register_text import large_holders
 from cuda_lsp.ide.snapshot import Snapshot
 from cuda_lsp.model.binary import Binary
 from cuda_lsp.syntax.distinguish import distinct_names
@@ -60,10 +62,10 @@ class BinaryReport:
         snapshots = list(batch.snapshots(self._workspace, self._path, binary, self._alone))
         if not as_json:
             shown = [each for snapshot in snapshots for each in snapshot.analysis.shown_instances]
-            self._analysed(shown, jobs)
+            self._analysed(shown, jobs, _prepare_hints)
             return ReportPart("\n".join([*self._lines(snapshots), ""]), kernel_count=len(self._kernels))
         return ReportPart(
-            kernels=self._analysed(self._kernels, jobs),
+            kernels=self._analysed(self._kernels, jobs, self._json),
             functions=[
                 json_output.function_json(analysis.path, binary.arch, each)
                 for analysis in (snapshot.analysis for snapshot in snapshots)
@@ -79,23 +81,28 @@ class BinaryReport:
             kernel_count=len(self._kernels),
         )
 
-    def _analysed(self, kernels: list[Instance], jobs: int) -> list[str]:
-        """Their JSON. What that has worked out serves the hints and diagnostics too."""
+    def _json(self, kernel: Instance, outlines: Outlines) -> str:
+        measured = self._profile and self._profile.of(kernel.function, self._binary, batch.disk_text)
+        return json_text(json_output.kernel_json(kernel, outlines, measured))
+
+    def _analysed[T](
+        self, kernels: list[Instance], jobs: int, work: Callable[[Instance, Outlines], T]
+    ) -> list[T]:
+        """What `work` has worked out on other cores serves the hints and diagnostics too."""
         outlines = Outlines(self._binary.sources, batch.disk_text, {})
         order = sorted(range(len(kernels)), key=lambda at: -(kernels[at].instructions or 0))
         jobs = jobs if sum(each.instructions or 0 for each in kernels) > _WORTH_A_FORK else 1
 
-        def analyse(turn: int) -> tuple[str, Remembered]:
+        def analyse(turn: int) -> tuple[T, Remembered]:
             each = kernels[order[turn]]
-            measured = self._profile and self._profile.of(each.function, self._binary, batch.disk_text)
-            text = json_text(json_output.kernel_json(each, outlines, measured))
-            return text, remembered_of(each.function) if jobs > 1 and self._binary.sources.own else []
+            result = work(each, outlines)
+            return result, remembered_of(each.function) if jobs > 1 and self._binary.sources.own else []
 
-        found = [""] * len(kernels)
-        for at, (text, remembered) in zip(order, forked(analyse, len(order), jobs), strict=True):
-            found[at] = text
+        found: dict[int, T] = {}
+        for at, (result, remembered) in zip(order, forked(analyse, len(order), jobs), strict=True):
+            found[at] = result
             remember(remembered)
-        return found
+        return [found[at] for at in range(len(kernels))]
 
     def _lines(self, snapshots: list[Snapshot]) -> Iterator[str]:
         binary, kernels = self._binary, self._kernels
@@ -117,6 +124,13 @@ class BinaryReport:
         yield from map(printable, notes(binary))
         for snapshot in snapshots:
             yield from _annotated(snapshot)
+
+
+def _prepare_hints(kernel: Instance, outlines: Outlines) -> None:
+    """The two slow analyses, which remember their results."""
+    if kernel.function.code:
+        _ = kernel.accesses
+        large_holders(Explanation(kernel.function, kernel.binary.sources, outlines))
 
 
 def _annotated(snapshot: Snapshot) -> Iterator[str]:
