@@ -300,3 +300,17 @@ def test_a_long_loop_that_loses_lanes_has_no_figure_from_its_first_passes(lean_h
     )
     costs = {each["line"]: each["cost"] for each in report(file)["kernels"][0]["accesses"]}
     assert costs == {2: None, 3: 32, 4: sum(range(1, 33)) / 32}
+
+
+@pytest.mark.parametrize("body", ["p[t * 8] = 0;", "{ __threadfence(); p[t * 8] = 0; __syncthreads(); }"])
+def test_an_access_that_only_later_passes_make_fails_an_expectation(cli, put, body):
+    put(
+        "a.cu",
+        f"""// cuda-lsp: expect coalesced
+__global__ void __launch_bounds__(32) k(volatile float* p, int n) {{
+  int t = threadIdx.x;
+  _Pragma("unroll 1") for (int j = 0; j < n; ++j) {{ p[t] = j; if (j % 16 == 15) {body} }}
+}}
+""",
+    )
+    assert "not known" in cli("check", "--arch", ARCH, status=1).stdout

@@ -1,6 +1,6 @@
 """A kernel's blocks and loops, in the order in which they are run."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -60,6 +60,15 @@ class Control:
             else:
                 ways.append(Way(target, is_taken))
         return ways, True
+
+    def beyond(self, starts: Iterable[int], reached: Container[int]) -> set[int]:
+        """The blocks that were not reached, but that these lead to."""
+        found, pending = set[int](), [*starts]
+        while pending:
+            targets = {way.target for way in self.ways_out(pending.pop())[0] if way.target not in reached}
+            pending += targets - found
+            found |= targets
+        return found
 
     def yields(self, loop: NaturalLoop) -> bool:
         """Lanes that leave such a loop early need not wait for the others, in case those wait for them."""

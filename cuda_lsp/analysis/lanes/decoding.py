@@ -53,11 +53,8 @@ class Decoder:
 
     def decode(self, instruction: Instruction, wanted: int) -> Operation:
         """`wanted` has the locations that it writes and that are needed."""
-        mnemonic, guard, half = (
-            instruction.mnemonic,
-            instruction.guard,
-            self._samples.alternating(instruction.address >> 4),
-        )
+        mnemonic, guard = instruction.mnemonic, instruction.guard
+        half = self._samples.alternating(instruction.address >> 4)
         name = mnemonic.opcode.uniform_of or mnemonic.opcode.name
         unknown = _unknown_of(mnemonic)
         sources, targets, compute = self._plan(name, instruction, wanted, half) or (
@@ -109,21 +106,12 @@ class Decoder:
             ]
         else:
             sources = [*map(source, operands)]
-        if (
-            name == "PRMT"
-        ):  # it sets a char or a short, and keeps the other half of a register that has no value yet
-            sources = [
-                replace(each, defaults=(ZERO,))
-                if each.defaults == (UNKNOWN,) and each.locations[0] >= 0
-                else each
-                for each in sources
-            ]
+        if name == "PRMT":
+            sources = [*map(_zero_if_unwritten, sources)]
         if name == "SEL":
             return sources, targets, partial(_selection, half, len(targets))
-        terms, widths = (
-            tuple([each.term for each in sources]),
-            tuple([_result(each).width for each in results]),
-        )
+        terms = tuple([each.term for each in sources])
+        widths = tuple([_result(each).width for each in results])
         compute = semantics_of(Form(name, mnemonic.modifiers, terms, widths, len(written)))
         return (sources, targets, compute) if compute else None
 
@@ -176,6 +164,11 @@ def _loaded(address: Sequence[Lanes]) -> Lanes:
     return Lanes(None, LOADED) if loaded(address) == LOADED else UNKNOWN
 
 
+def _zero_if_unwritten(source: Input) -> Input:
+    """A PRMT that sets a char or a short keeps the register's other half, even if that has no value yet."""
+    return replace(source, defaults=(ZERO,)) if source.locations[0] >= 0 and not source.assemble else source
+
+
 def _nothing(_: Sequence[Lanes]) -> Sequence[Lanes]:
     return ()
 
@@ -200,11 +193,8 @@ def _packed_halves(instruction: Instruction, targets: Sequence[int]) -> _Plan | 
     if "-RZ, RZ, " in instruction.text and "BF16_V2" not in instruction.modifiers:
         match instruction.operands[-2:]:
             case FloatImmediate(high), FloatImmediate(low) if high == high and low == low:
-                return (
-                    [fixed(constant(int.from_bytes(struct.pack("<ee", low, high), "little")))],
-                    targets,
-                    _same,
-                )
+                word = int.from_bytes(struct.pack("<ee", low, high), "little")
+                return [fixed(constant(word))], targets, _same
     return None
 
 

@@ -37,6 +37,7 @@ class Record:
         self.examples: dict[Request, Addresses] = {}
         self.unknown: Unknown | None = None
         self.on = 0
+        self.failed_tests: set[tuple[Lanes, ...]] = set()  # what its predicates held when no lane took part
         # Its address registers at first, and in the next pass of that run of its loop.
         self.first: Lanes | None = None
         self.second: Lanes | None = None

@@ -22,6 +22,7 @@ from cuda_lsp.analysis.lanes.paths import Path, branch_on, merged, narrowed
 from cuda_lsp.analysis.lanes.reading import Inputs, Reader
 from cuda_lsp.analysis.lanes.samples import Samples
 from cuda_lsp.analysis.lanes.slicing import address_slice
+from cuda_lsp.analysis.lanes.values import Lanes
 from cuda_lsp.isa.dataflow import bits_of
 from cuda_lsp.isa.function import MachineFunction
 from cuda_lsp.isa.loops import NaturalLoop
@@ -71,14 +72,17 @@ class Interpreter:
         self._needed = cache(lambda block: [*bits_of(needed[block])])
         self._changes = 0
         self._steady: set[int] = set()  # headers of loops whose passes all make the same requests
+        self._tested: dict[int, list[Lanes]] = {}  # by block, the words that its branch read at first
+        self._retested: set[int] = set()  # blocks whose branches read others later
         self.cut_short: set[int] = set()  # the blocks of loops that were not run to their end
-        self.unjudged: set[int] = set()  # those of them whose first passes cannot stand for the others
+        self.unjudged: set[int] = set()  # blocks for which the first passes cannot stand for the others
 
     def run(self, on_access: OnAccess) -> None:
         self._on_access = on_access
         self._run_body(None, {0: Path({}, self._samples.mask)}, None)
+        self.unjudged |= self._control.beyond(self._retested & self.cut_short, self._blocks)
         # Most tables are reached from these, and must not wait for the collector of cycles.
-        del self._on_access, self._blocks
+        del self._on_access, self._blocks, self._tested
 
     def _run_body(self, loop: NaturalLoop | None, waiting: dict[int, Path], passes: Passes | None) -> None:
         """Afterwards `waiting` has the paths that go round again, or leave."""
@@ -137,7 +141,9 @@ class Interpreter:
         path.is_apart &= barrier is None
         if tests is None:
             return [(each.target, path) for each in ways]
-        branch, found = branch_on(tests.values(tests.words(path.registers))), []
+        if self._tested.setdefault(number, words := tests.words(path.registers)) != words:
+            self._retested.add(number)
+        branch, found = branch_on(tests.values(words)), []
         for target, is_taken, leaves, closes in ways:
             if passes and leaves:
                 passes.note_exit(number, branch, path.mask)

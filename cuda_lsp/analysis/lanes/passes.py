@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from cuda_lsp.analysis.architectures import WARP_SIZE
 from cuda_lsp.analysis.lanes.paths import Branch, Path
+from cuda_lsp.analysis.lanes.predicates import judged
 from cuda_lsp.analysis.lanes.values import BLOCK, DATA, Compared, Lanes, Table, splits_warps
 
 _FEW_PASSES = 0.1  # as a share of the loop: so many with fewer lanes hardly move a mean
@@ -47,11 +48,11 @@ class Passes:
     def _at_the_end(self, location: int, value: Lanes) -> Lanes:
         if value is self._before.get(location):
             return value
-        return (
-            Lanes(None, value.on | DATA)
-            if self._is_uneven
-            else replace(value, on=value.on | BLOCK, guarded=None)
-        )
+        if self._is_uneven:
+            return Lanes(None, value.on | DATA)
+        if value.bits is not None and value.bits.dtype == bool:
+            return judged(value.bits, value.on | BLOCK)
+        return replace(value, on=value.on | BLOCK, guarded=None)
 
 
 def _parts_a_warp(branch: Branch, mask: Table) -> bool:

@@ -32,6 +32,7 @@ class _Side(NamedTuple):
 
     record: Record
     sources: Inputs
+    tests: int  # how many of the last words are predicates
     # By the mask and the words. Neighbouring instructions mostly differ only by their offset, and share it.
     known: dict[tuple[object, ...], _Seen]
 
@@ -61,11 +62,13 @@ class Tally:
         for record in self._records:
             index = record.site.index
             sides, block = self._sides.get(index), self._control.graph.block_of(index)
+            is_cut_short = block in interpreter.cut_short
+            may_run_later = is_cut_short and not record.requests and len(record.failed_tests) > 1
             if not (can_run and sides):
                 record.unknown = Unknown.FLOW
-            elif block in interpreter.unjudged:
+            elif may_run_later or block in interpreter.unjudged:
                 record.unknown = record.unknown or Unknown.VARIES
-            access = figures.access(record, is_cut_short=block in interpreter.cut_short)
+            access = figures.access(record, is_cut_short=is_cut_short)
             if sides and len(sides) == 2:
                 bypasses = "BYPASS" in self._function.instructions[index].modifiers
                 access = as_copied(access, sides[1].record, self._copies.get(index), bypasses_l1=bypasses)
@@ -89,11 +92,12 @@ class Tally:
             own: list[Input] = [self._reader.address(operand), *map(source, tests)]
             read = self._sources[key] = Inputs.of(own, source(guard) if guard else None)
         form = read, record.turn, site.space, site.size, site.kind, site.is_matrix
-        self._sides.setdefault(site.index, []).append(_Side(record, read, self._known.setdefault(form, {})))
+        side = _Side(record, read, len(tests) + bool(guard), self._known.setdefault(form, {}))
+        self._sides.setdefault(site.index, []).append(side)
 
     def _visit(self, index: int, path: Path, passes: Passes | None) -> bool:
         has_changed, requests = False, []
-        for record, sources, known in self._sides[index]:
+        for record, sources, tests, known in self._sides[index]:
             words = sources.words(path.registers)
             if (seen := known.get(key := (id(path.mask), *words))) is None:
                 seen = known[key] = self._seen(record, sources, words, path.mask)
@@ -114,6 +118,8 @@ class Tally:
                 record.count(request, addresses)
                 has_changed |= len(record.requests) > 1
                 requests.append(request)
+            else:
+                record.failed_tests.add(tuple(words[len(words) - tests :]))
         if len(requests) == 2:
             self._copies.setdefault(index, Counter())[*requests] += 1
         return has_changed
