@@ -19,6 +19,7 @@ from cuda_lsp.analysis.lanes.decoding import Decoder
 from cuda_lsp.analysis.lanes.execution import Operation
 from cuda_lsp.analysis.lanes.passes import Passes
 from cuda_lsp.analysis.lanes.paths import Path, branch_on, merged, narrowed
+from cuda_lsp.analysis.lanes.predicates import is_same_test
 from cuda_lsp.analysis.lanes.reading import Inputs, Reader
 from cuda_lsp.analysis.lanes.samples import Samples
 from cuda_lsp.analysis.lanes.slicing import address_slice
@@ -141,7 +142,8 @@ class Interpreter:
         path.is_apart &= barrier is None
         if tests is None:
             return [(each.target, path) for each in ways]
-        if self._tested.setdefault(number, words := tests.words(path.registers)) != words:
+        first = self._tested.setdefault(number, words := tests.words(path.registers))
+        if number not in self._retested and not all(map(is_same_test, first, words, strict=True)):
             self._retested.add(number)
         branch, found = branch_on(tests.values(words)), []
         for target, is_taken, leaves, closes in ways:

@@ -51,6 +51,13 @@ def negated(test: Lanes) -> Lanes:
     return Lanes(bits, test.on, test.may_fail, test.may_hold, test.compared)
 
 
+def is_same_test(one: Lanes, other: Lanes) -> bool:
+    """Only `exact` shares those two tables: a combination of tests does not keep all that they compared."""
+    if one is not other and one.compared and other.compared and one.may_hold is one.bits:
+        return all(map(np.array_equal, one.compared, other.compared, strict=True))
+    return one is other
+
+
 def both(one: Table, other: Table) -> Table:
     if one is YES or other is NO:
         return other
