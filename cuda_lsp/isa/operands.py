@@ -154,6 +154,7 @@ _SCALES = frozendict(X4=4, X8=8, X16=16)
 
 
 def parse_operands(text: str) -> list[Operand]:
+    # Nearly always each space follows a comma, and splitting is twice as quick as the pattern.
     is_plain = text.count(" ", 1) == text.count(", ") and "(" not in text and "{" not in text
     words = text.replace(",", " ").split() if is_plain else _OPERAND.findall(text)
     return [*map(parse_operand, words)]

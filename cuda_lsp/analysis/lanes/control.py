@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from cuda_lsp.isa.function import MachineFunction
-from cuda_lsp.isa.loops import NaturalLoop, find_loops
+from cuda_lsp.isa.loops import NaturalLoop
 from cuda_lsp.isa.opcode import Flow
 
 
@@ -21,7 +21,7 @@ class Control:
         """`slow` has the instructions on slow paths, which are not followed."""
         self._instructions, self._slow = function.instructions, slow
         self.graph = function.routines[0].graph
-        self.loops = {each.header: each for each in find_loops(self.graph)}  # outer ones first
+        self.loops = {each.header: each for each in function.routines[0].loops or ()}  # outer ones first
         self._innermost = {block: each for each in self.loops.values() for block in each.blocks}
         # By header, or None for the kernel: its own blocks, and its inner loops' headers.
         self.bodies: dict[int | None, list[int]] = {}

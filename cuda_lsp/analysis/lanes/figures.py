@@ -70,8 +70,7 @@ class Figures:
         self._samples = samples
         self._mean, self._stride = cache(partial(_mean, samples)), cache(partial(_stride, samples))
         self._stays, self._lane_step = cache(_stays), cache(_lane_step)
-        self._by_warp = cache(Addresses.by_warp)
-        self._warp, self._arguments = cache(_worst_warp), cache(_arguments)
+        self._by_warp, self._arguments = cache(Addresses.by_warp), cache(_arguments)
 
     def access(self, record: Record, *, is_cut_short: bool) -> Access:
         site, on, first = record.site, record.on, record.first
@@ -104,7 +103,7 @@ class Figures:
             may_be_shared=is_window,
             is_invariant=is_invariant,
             arguments=self._arguments(on),
-            warp=self._warp(example) if worst else (),
+            warp=_worst_warp(self._by_warp(example), worst) if worst else (),
             first_address=first.bits.item(0) + record.offset,
             lane_step=self._lane_step(first),
             pattern=None if is_global else (self._by_warp(example), record.offset - record.turn),
@@ -202,9 +201,8 @@ def _lane_step(base: Lanes) -> int | None:
     return steps.pop() if len(steps) == 1 else None
 
 
-def _worst_warp(example: Addresses) -> tuple[int | None, ...]:
-    assert example.request
-    lanes = example.by_warp()[example.request.excess.argmax()].tolist()
+def _worst_warp(by_warp: Table, request: Request) -> tuple[int | None, ...]:
+    lanes = by_warp[request.excess.argmax()].tolist()
     return tuple([None if each == costs.INACTIVE else each for each in lanes])
 
 
